@@ -1,0 +1,29 @@
+"""The errors that a user can cause. The command line prints them without a traceback."""
+
+
+class BridgeError(Exception):
+    """Something that the user can mend; the message says what."""
+
+
+class ModelError(BridgeError):
+    """The model is damaged, or Paddle itself would not run it."""
+
+
+class ShapeError(ModelError):
+    """An op's operands have ranks, sizes or dtypes that do not fit it."""
+
+
+class UnsupportedError(BridgeError):
+    """The model is valid, but we cannot compute exactly what Paddle computes."""
+
+
+class UsageError(BridgeError):
+    """An argument, a setting or an input array is wrong."""
+
+
+class BundleError(BridgeError):
+    """A bundle is damaged, or too new for this release."""
+
+
+class BackendError(BridgeError):
+    """A backend is missing, or does not take a partition."""

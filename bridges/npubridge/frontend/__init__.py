@@ -1,0 +1,1 @@
+"""Each Paddle file format, read into one `Program` and a `Scope`."""

@@ -1,0 +1,92 @@
+"""A Paddle program as every file format is read into it."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from enum import StrEnum
+from pathlib import Path
+from typing import Any
+
+from msgspec import Struct
+
+from npubridge.frontend.scope import Scope
+from npubridge.ir.dtypes import Array, DType
+
+
+class Dialect(StrEnum):
+    """Whose op names and conventions a program follows."""
+
+    LEGACY = "legacy"  # Fluid and Paddle 2
+    LITE = "lite"  # legacy names, as Paddle-Lite's kernels define them
+    PIR = "pir"  # Paddle 3
+
+
+class BlockRef(Struct, frozen=True):
+    """An attribute that names a block of the program."""
+
+    index: int
+
+
+class VarRef(Struct, frozen=True):
+    """An attribute whose value is a variable's, known when the model runs."""
+
+    name: str
+
+
+class OpInfo(Struct):
+    """One Paddle op.
+
+    `inputs` and `outputs` map an argument to its variables. Paddle 3's arguments are positional, so they are
+    called "0", "1" and so on until a signature binds them; an absent one has an empty list.
+    An attribute is a bool, int, float, complex, str, `DType`, `BlockRef`, `VarRef`, None, or a list of those.
+    """
+
+    type: str
+    inputs: dict[str, list[str]]
+    outputs: dict[str, list[str]]
+    attrs: Mapping[str, Any]
+
+    def input_names(self) -> list[str]:
+        return [name for names in self.inputs.values() for name in names]
+
+    def output_names(self) -> list[str]:
+        return [name for names in self.outputs.values() for name in names]
+
+
+class VarInfo(Struct, frozen=True):
+    """What a file declares about a variable. Only the model's inputs can be trusted; -1 is a dynamic size."""
+
+    name: str
+    dtype: DType | None = None
+    shape: tuple[int, ...] | None = None
+    persistable: bool = False
+    is_array: bool = False  # a tensor array
+
+
+class Block(Struct):
+    """Ops in execution order, without feed and fetch. Only Paddle 3 blocks have arguments and results."""
+
+    index: int
+    parent: int | None
+    variables: dict[str, VarInfo]
+    ops: list[OpInfo]
+    arguments: list[str] = []
+    results: list[str] = []
+
+
+class Program(Struct):
+    """Block 0 is the model; the others are the bodies of its control flow."""
+
+    dialect: Dialect
+    blocks: list[Block]
+    inputs: list[VarInfo]  # in feed order
+    outputs: list[str]  # the fetched variables, in fetch order
+    output_names: list[str]  # what Paddle's predictor calls each of them
+
+
+class Model(Struct):
+    """A program, its weights (read-only maps of the files), and where they came from."""
+
+    program: Program
+    scope: Scope[Array]
+    files: list[Path]  # the program's file comes first
