@@ -83,6 +83,11 @@ class Program(Struct):
     outputs: list[str]  # the fetched variables, in fetch order
     output_names: list[str]  # what Paddle's predictor calls each of them
 
+    def names_read(self) -> set[str]:
+        """Every variable that an op reads, or that a block or the program returns."""
+        names = {name for block in self.blocks for op in block.ops for name in op.input_names()}
+        return names.union(self.outputs, *(block.results for block in self.blocks))
+
 
 class Model(Struct):
     """A program, its weights (read-only maps of the files), and where they came from."""

@@ -1,0 +1,110 @@
+"""What `.pdmodel`, `__model__` and `.nb` programs share, once their bytes are decoded."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from enum import IntEnum
+
+from npubridge.errors import ModelError, UnsupportedError
+from npubridge.frontend.files import File
+from npubridge.frontend.limits import MAX_NESTING
+from npubridge.frontend.program import Block, BlockRef, Dialect, OpInfo, Program, VarInfo
+from npubridge.ir.dtypes import DType
+
+KERNEL_TYPE = "__@kernel_type_attr@__"  # Paddle-Lite's optimiser puts this attribute on every op
+
+
+class VarKind(IntEnum):
+    DENSE = 7
+    SELECTED_ROWS = 8
+    FEED_LIST = 9
+    FETCH_LIST = 10
+    ARRAY = 13
+    STRING = 25
+    STRINGS = 26
+    VOCABULARY = 27
+
+
+def known_dtype(code: int) -> DType | None:
+    try:
+        return DType.of("paddle", code)
+    except UnsupportedError:
+        return None
+
+
+def assemble(file: File, dialect: Dialect, blocks: list[Block]) -> Program:
+    """Turns the main block's feed and fetch ops into the program's inputs and outputs."""
+    if not blocks:
+        raise file.damaged("it has no blocks")
+    main = blocks[0]
+    feeds = _by_column(file, [op for op in main.ops if op.type == "feed"])
+    fetches = _by_column(file, [op for op in main.ops if op.type == "fetch"])
+    if not fetches:
+        raise no_outputs(file)
+    main.ops = [op for op in main.ops if op.type not in ("feed", "fetch")]
+    if undeclared := [name for name in feeds if name not in main.variables]:
+        raise file.damaged(f"its input {undeclared[0]!r} is not declared")
+    if len(blocks) > 1:
+        _check_nesting(file, blocks)
+    return Program(dialect, blocks, [main.variables[name] for name in dict.fromkeys(feeds)], fetches, list(fetches))
+
+
+def no_outputs(file: File) -> ModelError:
+    return ModelError(
+        f"{file.path} has no outputs (fetch ops), so it is a training program or was cut short. "
+        "Export the model with paddle.jit.save or paddle.static.save_inference_model."
+    )
+
+
+def too_deep(file: File) -> ModelError:
+    return ModelError(f"{file.path} nests control flow more than {MAX_NESTING} deep, which is the limit.")
+
+
+def block_ref(file: File, index: int, block_count: int) -> BlockRef:
+    if not 0 < index < block_count:
+        raise file.damaged(f"an op has block {index} as its body, and there is no such sub-block")
+    return BlockRef(index)
+
+
+def _by_column(file: File, ops: list[OpInfo]) -> list[str]:
+    columns: dict[int, str] = {}
+    for position, op in enumerate(ops):
+        names = op.outputs.get("Out", []) if op.type == "feed" else op.inputs.get("X", [])
+        column = op.attrs.get("col", position)
+        if len(names) != 1 or not isinstance(column, int):
+            raise file.damaged(f"a {op.type} op lacks its variable or its position")
+        if columns.setdefault(column, names[0]) != names[0]:
+            raise file.damaged(f"{columns[column]!r} and {names[0]!r} are both {op.type} number {column}")
+    return [columns[column] for column in sorted(columns)]
+
+
+def _check_nesting(file: File, blocks: list[Block]) -> None:
+    """Blocks must form a tree: a shared body could make a small file unfold into an enormous graph."""
+    depths = {0: 0}
+    pending = [0]
+    while pending:
+        parent = pending.pop()
+        for child in _bodies(blocks[parent]):
+            if child in depths:
+                raise file.damaged(f"block {child} contains itself or is the body of two ops")
+            depths[child] = depths[parent] + 1
+            if depths[child] > MAX_NESTING:
+                raise too_deep(file)
+            blocks[child].parent = parent
+            pending.append(child)
+
+
+def _bodies(block: Block) -> Iterator[int]:
+    for op in block.ops:
+        for value in op.attrs.values():
+            if isinstance(value, BlockRef):
+                yield value.index
+            elif isinstance(value, list) and value and isinstance(value[0], BlockRef):
+                yield from (item.index for item in value)
+
+
+def variable(name: str, kind: int, dtype: int, dims: tuple[int, ...] | None, persistable: bool) -> VarInfo:
+    """A declaration. Only dense tensors count as persistable: the feed and fetch lists are marked so too."""
+    if kind not in (VarKind.DENSE, VarKind.ARRAY) or dims is None:
+        return VarInfo(name, persistable=persistable and kind == VarKind.DENSE, is_array=kind == VarKind.ARRAY)
+    return VarInfo(name, known_dtype(dtype), dims, persistable and kind == VarKind.DENSE, kind == VarKind.ARRAY)

@@ -1,0 +1,123 @@
+"""From a path to a `Model`. Each format's reader is imported when a model needs it."""
+
+from __future__ import annotations
+
+import os
+from pathlib import Path
+
+from npubridge.errors import ModelError, UsageError
+from npubridge.frontend import locate
+from npubridge.frontend.files import Disk, File, Storage, readable
+from npubridge.frontend.kinds import PROGRAMS, Kind, identify, wrong_kind
+from npubridge.frontend.limits import MAX_PROGRAM_BYTES
+from npubridge.frontend.program import Dialect, Model, Program, VarInfo
+from npubridge.frontend.tensors import StoredTensor, to_scope
+
+_DISK = Disk()
+
+
+def load(path: str | os.PathLike[str], params: str | os.PathLike[str] | None = None) -> Model:
+    """Reads the model in a folder, in a tar archive, or in the program or weights file that `path` names.
+
+    `params` is the combined weights file, for when it is not beside the program or there are several.
+    """
+    path, weights = Path(path), None if params is None else Path(params)
+    if weights is not None and _DISK.size(weights) is None:
+        raise UsageError(f"The weights file {weights} does not exist.")
+    with readable(path):
+        is_folder = path.is_dir()
+    if is_folder:
+        return _read(_DISK, locate.find_program(_DISK, path), weights)
+    if _DISK.size(path) is None:
+        return _read(_DISK, _with_suffix(path), weights)
+    kind = identify(_DISK, path)
+    if kind is Kind.ARCHIVE:
+        from npubridge.frontend.archive import Archive
+
+        archive = Archive(path)
+        model = _read(archive, locate.find_program(archive, path), weights)
+        model.files = [path] if weights is None else [path, weights]
+        return model
+    is_weights = kind is Kind.WEIGHTS and not locate.named_as_program(path) and path.suffix != ".json"
+    if weights is None and (is_weights or path.name == locate.LITE_PAIR[1]):
+        return _read(_DISK, locate.program_beside(_DISK, path), path)
+    return _read(_DISK, path, weights)
+
+
+def _with_suffix(prefix: Path) -> Path:
+    """Paddle's own functions name a model by its path without the suffix."""
+    paths = (Path(f"{prefix}{suffix}") for suffix in (".pdmodel", ".json", ".nb"))
+    found = [path for path in paths if _DISK.size(path) is not None]
+    if len(found) > 1:
+        raise UsageError(f"{prefix} could mean {found[0].name} or {found[1].name}. Name the one that you want.")
+    if not found:
+        raise UsageError(f"There is no model at {prefix}: no such file or folder.")
+    return found[0]
+
+
+def _read(storage: Storage, path: Path, weights: Path | None) -> Model:
+    kind = Kind.LITE if path.name == locate.LITE_PAIR[0] else identify(storage, path)
+    if kind not in PROGRAMS:
+        raise wrong_kind(path, kind, "a Paddle inference model")
+    file = storage.open(path)
+    if kind is Kind.LITE:
+        program, tensors, files = _read_lite(storage, file, weights)
+    else:
+        program, stored = _read_program(file, kind)
+        tensors, files = _read_weights(storage, program, path, stored, weights)
+    model = Model(program, to_scope(file, program, tensors), [path, *files])
+    if program.dialect is Dialect.LITE:
+        from npubridge.frontend.lite.restore import restore
+
+        restore(file, model)
+    return model
+
+
+def _read_program(file: File, kind: Kind) -> tuple[Program, list[VarInfo]]:
+    if len(file.data) > MAX_PROGRAM_BYTES:
+        raise ModelError(f"{file.path} is a program of {len(file.data):,} bytes, and the limit is 2 GiB.")
+    if kind is Kind.PIR:
+        from npubridge.frontend import pir
+
+        return pir.read_program(file)
+    from npubridge.frontend import legacy
+
+    return legacy.read_program(file)
+
+
+def _read_lite(
+    storage: Storage, file: File, weights: Path | None
+) -> tuple[Program, dict[str, StoredTensor], list[Path]]:
+    from npubridge.frontend.lite import container
+
+    if file.path.name != locate.LITE_PAIR[0] and weights is None:
+        return *container.read_single(file), []
+    if weights is not None and identify(storage, file.path) is Kind.LITE:
+        raise UsageError(f"{file.path} holds its own weights, so it takes no weights file.")
+    if weights is not None:
+        return *container.read_pair(file, _DISK.open(weights)), [weights]
+    weights = file.path.with_name(locate.LITE_PAIR[1])
+    if storage.size(weights) is None:
+        raise ModelError(f"The weights of {file.path} are missing: there is no {weights.name} beside it.")
+    return *container.read_pair(file, storage.open(weights)), [weights]
+
+
+def _read_weights(
+    storage: Storage, program: Program, path: Path, stored: list[VarInfo], explicit: Path | None
+) -> tuple[dict[str, StoredTensor], list[Path]]:
+    from npubridge.frontend import weights
+
+    combined = explicit or locate.named_weights(storage, path)
+    if not stored:
+        return {}, [combined] if combined else []
+    if combined is None:
+        separate = {file for var in stored if (file := weights.separate_path(path, var.name))}
+        if len(separate) < len(stored) or any(storage.size(file) is None for file in separate):
+            combined = locate.other_weights(storage, path, separate)
+    if combined is not None:
+        return weights.read_combined(_DISK if explicit else storage, combined, path, stored), [combined]
+    tensors = weights.read_separate(storage, path, stored)
+    if missing := sorted(program.names_read().intersection(var.name for var in stored) - tensors.keys()):
+        lacking = f"no file {missing[0]!r}" if tensors else f"no {path.stem}.pdiparams or other weights file"
+        raise ModelError(f"Weights of {path} are missing: there is {lacking} beside it. Copy the whole model folder.")
+    return tensors, [path.parent / name for name in tensors]

@@ -1,0 +1,49 @@
+"""The parts of Paddle's `framework.proto` that we read, as protobuf classes."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from google.protobuf import descriptor_pb2, descriptor_pool, message_factory
+
+# name:type=number, with * for a repeated field. Enums are read as int32, which keeps values that are new to us.
+# Attribute text is bytes: a call stack from a Chinese Windows is not UTF-8.
+_MESSAGES = {
+    "Program": "blocks:*Block=1",
+    "Block": "parent:int32=2 vars:*Var=3 ops:*Op=4",
+    "Op": "inputs:*Argument=1 outputs:*Argument=2 type:string=3 attrs:*Attr=4",
+    "Argument": "name:string=1 variables:*string=2",
+    "Attr": """name:string=1 type:int32=2 i:int32=3 f:float=4 s:bytes=5 ints:*int32=6 floats:*float=7 strings:*bytes=8
+        b:bool=10 bools:*bool=11 block:int32=12 l:int64=13 blocks:*int32=14 longs:*int64=15 doubles:*double=16
+        var:string=17 vars:*string=18 d:double=19 scalar:Scalar=20 scalars:*Scalar=21""",
+    "Scalar": "type:int32=1 b:bool=2 i:int64=3 r:double=4 c:Complex=5",
+    "Complex": "r:double=1 i:double=2",
+    "Var": "name:string=1 type:VarType=2 persistable:bool=3",
+    "VarType": "kind:int32=1 dense:Dense=3 array:Dense=4",
+    "Dense": "tensor:Tensor=1",
+    "Tensor": "dtype:int32=1 dims:*int64=2",
+}
+
+
+def _build() -> descriptor_pool.DescriptorPool:
+    field_proto = descriptor_pb2.FieldDescriptorProto
+    file = descriptor_pb2.FileDescriptorProto(name="paddle.proto", package="paddle", syntax="proto3")
+    for message_name, fields in _MESSAGES.items():
+        message = file.message_type.add(name=message_name)
+        for text in fields.split():
+            name, kind, number = text.replace("=", ":").split(":")
+            field = message.field.add(name=name, number=int(number))
+            field.label = field_proto.LABEL_REPEATED if kind.startswith("*") else field_proto.LABEL_OPTIONAL
+            kind = kind.lstrip("*")
+            if kind in _MESSAGES:
+                field.type, field.type_name = field_proto.TYPE_MESSAGE, f".paddle.{kind}"
+            else:
+                field.type = getattr(field_proto, f"TYPE_{kind.upper()}")
+    pool = descriptor_pool.DescriptorPool()  # our own, so that it cannot clash with an imported Paddle
+    pool.AddSerializedFile(file.SerializeToString())
+    return pool
+
+
+_POOL = _build()
+ProgramDesc: Any = message_factory.GetMessageClass(_POOL.FindMessageTypeByName("paddle.Program"))
+TensorDesc: Any = message_factory.GetMessageClass(_POOL.FindMessageTypeByName("paddle.Tensor"))
