@@ -1,0 +1,130 @@
+"""Converts the model in a draw's folder, runs it, and compares the outputs with the expected ones."""
+
+import json
+import re
+import traceback
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+import onnx
+import onnxruntime
+
+import npubridge
+from differential.compare import require
+from differential.draws import OPSETS
+from npubridge.errors import BridgeError, UnsupportedError
+
+PASSES = ("pass", "pass at a higher opset", "pass with --shape")
+FAILURES = ("wrong", "invalid", "unread", "unsupported", "crash")
+
+
+class Verdict(NamedTuple):
+    kind: str  # one of PASSES or FAILURES, "refused" or "discarded"
+    detail: str = ""
+    converted: frozenset = frozenset()
+
+
+class Invalid(Exception):
+    """What was written does not load or run, or breaks the contract."""
+
+
+def read_facts(folder):
+    return json.loads((folder / "draw.json").read_text())
+
+
+def judge(case, folder, target=None, opset=None):
+    facts = read_facts(folder)
+    with np.load(folder / "inputs.npz") as inputs, np.load(folder / "expected.npz") as outputs:
+        feeds, expected = dict(inputs), list(outputs.values())
+    shapes = {name: array.shape for name, array in feeds.items() if array.ndim}
+    try:
+        if target:
+            kind, got = "pass", _run_bundle(folder, target, shapes, feeds, facts["outputs"])
+        else:
+            kind, used_opset = _convert(folder, opset or facts["opset"], shapes)
+            got = _run_onnx(folder / "model.onnx", used_opset, feeds, facts["outputs"])
+        lowered = _lower(folder / "model", shapes if target or kind == "pass with --shape" else None)
+    except Invalid as error:
+        return Verdict("invalid", str(error))
+    except BridgeError as error:
+        patterns = ("no kernel", *case.refusals, *facts["refusals"])
+        legitimate = any(re.search(pattern, str(error)) for pattern in patterns)
+        return Verdict("refused" if legitimate else "unsupported", f"{type(error).__name__}: {error}")
+    except Exception as error:
+        frames = traceback.extract_tb(error.__traceback__)[-4:]
+        places = " < ".join(f"{Path(frame.filename).name}:{frame.lineno}" for frame in reversed(frames))
+        return Verdict("crash", f"{error!r} at {places}")
+    try:
+        case.compare(got, expected)
+    except AssertionError as error:
+        return Verdict("wrong", str(error))
+    if unread := {op_type: sorted(names) for op_type, names in lowered.unread.items() if names}:
+        return Verdict("unread", f"attributes neither read nor declared irrelevant: {unread}")
+    return Verdict(kind, converted=frozenset(lowered.converted))
+
+
+def _lower(model, shapes):
+    from npubridge.frontend import load
+    from npubridge.lowering import lower
+
+    return lower(load(model), shapes=shapes) if shapes else lower(load(model))
+
+
+def _convert(folder, opset, shapes):
+    """Convert as a user would, who follows the advice of each error. Returns the kind of pass and the opset."""
+    kind, given_shapes = "pass", None
+    while True:
+        try:
+            npubridge.convert(folder / "model", folder / "model.onnx", shapes=given_shapes, opset=opset)
+        except BridgeError as error:
+            named = [int(number) for number in re.findall(r"opset[ =](\d+)", str(error))]
+            higher = [number for number in named if number > opset and number in OPSETS]
+            if higher and isinstance(error, UnsupportedError):
+                opset = max(higher)
+                kind = kind if given_shapes else "pass at a higher opset"
+            elif "--shape" in str(error) and shapes and not given_shapes:
+                kind, given_shapes = "pass with --shape", shapes
+            else:
+                raise
+        else:
+            return kind, opset
+
+
+def _run_onnx(file, opset, feeds, output_names):
+    options = onnxruntime.SessionOptions()
+    options.intra_op_num_threads, options.log_severity_level = 1, 4
+    try:
+        model = onnx.load(file)
+        onnx.checker.check_model(model)
+        opsets = {entry.domain: entry.version for entry in model.opset_import}
+        require(opsets == {"": opset}, f"the file imports the opsets {opsets}")
+        got = onnxruntime.InferenceSession(file, options, providers=["CPUExecutionProvider"]).run(None, feeds)
+        _check_names([output.name for output in model.graph.output], output_names)
+        for output, array in zip(model.graph.output, got, strict=True):
+            _check_declared_shape(output, array)
+    except Exception as error:
+        raise Invalid(f"at opset {opset}: {error}") from error
+    return got
+
+
+def _check_names(names, expected):
+    # ONNX cannot name one output twice.
+    if len(set(expected)) == len(expected) and names != expected:
+        raise Invalid(f"the outputs are named {names}, expected {expected}")
+
+
+def _check_declared_shape(output, array):
+    declared = [dim.dim_value if dim.HasField("dim_value") else -1 for dim in output.type.tensor_type.shape.dim]
+    fits = len(declared) == array.ndim and all(a in (-1, b) for a, b in zip(declared, array.shape, strict=True))
+    require(fits, f"{output.name} is declared as {declared} but comes out as {list(array.shape)}")
+
+
+def _run_bundle(folder, target, shapes, feeds, output_names):
+    npubridge.compile(folder / "model", target=target, shapes=shapes, min_subgraph_macs=0).save(folder / "bundle")
+    try:
+        got = npubridge.Predictor(folder / "bundle").run(feeds)
+    except Exception as error:
+        raise Invalid(f"the bundle does not run: {error!r}") from error
+    _check_names(list(got), output_names)
+    return list(got.values())

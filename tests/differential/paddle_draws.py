@@ -1,0 +1,125 @@
+"""Builds, saves and runs a draw with real Paddle. Only the worker imports this."""
+
+from contextlib import ExitStack
+from unittest import mock
+
+import numpy as np
+import paddle
+from paddle import static
+
+from differential.draws import Draw, flatten
+from differential.saved_models import CPU, VERSION, run_saved_model, strip_call_stacks
+
+
+class PaddleDraw(Draw):
+    version = VERSION
+
+    def __init__(self, *args):
+        super().__init__(*args)
+        self._inputs, self._weights = [], {}
+
+    def op(self, op_type, inputs, outputs="Out", /, **attrs):
+        """Append a legacy op (Paddle 2) and return its outputs. Inputs and attributes that are None are left out.
+
+        `outputs` is names with spaces between, or maps each name to a dtype or to a list of dtypes.
+        """
+        block = static.default_main_program().current_block()
+        inputs = {name: value for name, value in inputs.items() if value is not None}
+        if isinstance(outputs, str):
+            dtypes = [tensor.dtype for tensor in flatten(list(inputs.values()))]
+            outputs = dict.fromkeys(outputs.split(), dtypes[0] if dtypes else "float32")
+
+        def variable(dtype):
+            if isinstance(dtype, list):
+                return [variable(item) for item in dtype]
+            return block.create_var(name=paddle.utils.unique_name.generate(f"{op_type}.tmp"), dtype=dtype)
+
+        results = {name: variable(dtype) for name, dtype in outputs.items()}
+        attrs = {name: value for name, value in attrs.items() if value is not None}
+        block.append_op(type=op_type, inputs=inputs, outputs=results, attrs=attrs)
+        first, *others = results.values()
+        return (first, *others) if others else first
+
+    def tensor(self, value, dtype="int32", *, fed=True):
+        """A number or a list as a tensor: a weight or, if `fed`, sometimes an input that is unknown until run time."""
+        array = np.array(value, dtype)
+        return self.input(array, dynamic=False) if fed and self.flag() else self.weight(array)
+
+    def maybe_tensor(self, value, dtype="int32", *, fed=True, items=True):
+        """An attribute as Paddle's API takes it: plain, a tensor or, if `items`, a list with tensors in it."""
+        is_list = isinstance(value, list | tuple)
+        if self.chance(0.6) or (is_list and not value):
+            return value
+        if is_list and items and self.flag():
+            return [self.tensor([item], dtype, fed=fed) if self.flag() else item for item in value]
+        return self.tensor(value if is_list else [value], dtype, fed=fed)
+
+    def _input(self, name, array, declared_shape):
+        if self.case.dygraph:
+            tensor = static.InputSpec(declared_shape, array.dtype.name, name)
+        else:
+            tensor = static.data(name, declared_shape, array.dtype.name)
+        self._inputs.append(tensor)
+        return tensor
+
+    def _weight(self, array):
+        if self.case.dygraph:
+            return paddle.base.framework.EagerParamBase.from_tensor(paddle.to_tensor(array), trainable=False)
+        name, shape, dtype = f"w{len(self._weights)}", list(array.shape), array.dtype.name
+        self._weights[name] = array
+        if VERSION == 2:
+            block = static.default_main_program().global_block()
+            return block.create_var(name=name, shape=shape, dtype=dtype, persistable=True, stop_gradient=True)
+        zeros = paddle.nn.initializer.Constant(0)
+        weight = paddle.pir.core.create_parameter(dtype, shape, name, initializer=zeros, trainable=False)
+        first_op = static.default_main_program().global_block().ops[0]
+        if weight.get_defining_op().id() != first_op.id():
+            weight.get_defining_op().move_before(first_op)  # Only the outermost block's parameters are saved.
+        return weight
+
+    def _build(self, model_folder):
+        prefix = str(model_folder / "inference")
+        paddle.seed(int(self.rng.integers(1, 2**31)))
+        np.random.seed(self.rng.integers(2**31))
+        with paddle.utils.unique_name.guard():
+            (self._save_layer if self.case.dygraph else self._save_graph)(prefix)
+        if VERSION == 2:
+            strip_call_stacks(model_folder / "inference.pdmodel")
+        return run_saved_model(model_folder / "inference", self.feeds)
+
+    def _save_layer(self, prefix):
+        paddle.disable_static()
+        layer = self.case.build(self)
+        if isinstance(layer, paddle.nn.Layer):
+            layer.eval()
+        options = {"full_graph": True} if VERSION == 3 else {}
+        paddle.jit.save(paddle.jit.to_static(layer, input_spec=self._inputs, **options), prefix)
+
+    def _save_graph(self, prefix):
+        paddle.enable_static()
+        main, startup, scope, executor = static.Program(), static.Program(), static.Scope(), static.Executor(CPU)
+        with static.program_guard(main, startup), static.scope_guard(scope), ExitStack() as patches:
+            outputs = [self._computed(output) for output in self._results()]
+            if len(main.global_block().all_parameters()) > (len(self._weights) if VERSION == 3 else 0):
+                executor.run(startup)  # Layers have made parameters of their own.
+            for name, array in self._weights.items():
+                scope.var(name).get_tensor().set(array, CPU)
+            # A model of constants has no feeds, which the exporter would reject.
+            exporter = static.io if VERSION == 2 else static.pir_io
+            patches.enter_context(mock.patch.object(exporter, "_check_vars", lambda *_: None))
+            if VERSION == 2:
+                # The exporter puts a `scale` after each output, which has no kernel for some dtypes.
+                patches.enter_context(mock.patch.object(paddle, "scale", lambda x, *_, **__: x))
+            inputs = [tensor for tensor in self._inputs if _is_read(tensor, main)]
+            static.save_inference_model(prefix, inputs, outputs, executor, program=main, clip_extra=self.flag())
+
+    def _computed(self, output):
+        """Paddle's API hands back its argument where there is nothing to do, and the exporter needs an op."""
+        is_source = output.persistable or any(output is tensor for tensor in self._inputs)
+        return paddle.assign(output) if is_source else output
+
+
+def _is_read(tensor, program):
+    if VERSION == 3:
+        return not tensor.use_empty()
+    return any(tensor.name in op.input_arg_names for op in program.global_block().ops)

@@ -1,0 +1,39 @@
+"""What real Paddle does with a model that it has saved."""
+
+import json
+
+import numpy as np
+import paddle
+from paddle import static
+
+VERSION = int(paddle.__version__.partition(".")[0])
+CPU = paddle.CPUPlace()
+
+
+def strip_call_stacks(program_file):
+    """Paddle 2 stores with each op the Python stack that made it, with the paths of this machine."""
+    program = paddle.base.proto.framework_pb2.ProgramDesc.FromString(program_file.read_bytes())
+    for block in program.blocks:
+        for op in block.ops:
+            for attr in op.attrs:
+                if attr.name == "op_callstack":
+                    attr.ClearField("strings")
+    program_file.write_bytes(program.SerializeToString())
+
+
+def run_saved_model(prefix, feeds):
+    """Load a model and run it op by op. Returns the feeds that it takes, and its (output name, array) pairs."""
+    paddle.enable_static()
+    executor = static.Executor(CPU)
+    with static.scope_guard(static.Scope()):
+        program, feed_names, fetches = static.load_inference_model(str(prefix), executor)
+        feeds = {name: feeds[name] for name in feed_names}
+        names = [fetch.name for fetch in fetches] if VERSION == 2 else _fetch_names(prefix.with_suffix(".json"))
+        # Paddle shares a fed array's memory, and some kernels write to their inputs.
+        results = executor.run(program, feed={name: array.copy() for name, array in feeds.items()}, fetch_list=fetches)
+        return feeds, [(name, np.array(result)) for name, result in zip(names, results, strict=True)]
+
+
+def _fetch_names(program_file):
+    ops = json.loads(program_file.read_text())["program"]["regions"][0]["blocks"][0]["ops"]
+    return [attr["AT"]["D"] for op in ops if op["#"] == "1.fetch" for attr in op["A"] if attr["N"] == "name"]
