@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from enum import IntEnum
+from typing import Any
 
 from npubridge.errors import ModelError, UnsupportedError
 from npubridge.frontend.files import File
@@ -12,6 +13,28 @@ from npubridge.frontend.program import Block, BlockRef, Dialect, OpInfo, Program
 from npubridge.ir.dtypes import DType
 
 KERNEL_TYPE = "__@kernel_type_attr@__"  # Paddle-Lite's optimiser puts this attribute on every op
+CALL_STACK = "op_callstack"
+
+
+class AttrType(IntEnum):
+    INT = 0
+    FLOAT = 1
+    STRING = 2
+    INTS = 3
+    FLOATS = 4
+    STRINGS = 5
+    BOOLEAN = 6
+    BOOLEANS = 7
+    BLOCK = 8
+    LONG = 9
+    BLOCKS = 10
+    LONGS = 11
+    FLOAT64S = 12
+    VAR = 13
+    VARS = 14
+    FLOAT64 = 15
+    SCALAR = 16
+    SCALARS = 17
 
 
 class VarKind(IntEnum):
@@ -60,7 +83,21 @@ def too_deep(file: File) -> ModelError:
     return ModelError(f"{file.path} nests control flow more than {MAX_NESTING} deep, which is the limit.")
 
 
-def block_ref(file: File, index: int, block_count: int) -> BlockRef:
+def block(index: int, variables: Iterable[VarInfo], ops: list[OpInfo]) -> Block:
+    """A sub-block's parent is corrected once the op that owns it is known."""
+    return Block(index, 0 if index else None, {var.name: var for var in variables}, ops)
+
+
+def with_block_refs(file: File, name: str, kind: int, value: Any, block_count: int) -> Any:
+    """An attribute's value, with checked references in place of block numbers. Lite saves them as plain ints."""
+    if kind == AttrType.BLOCK or (kind == AttrType.INT and name == "sub_block"):
+        return _block_ref(file, value, block_count)
+    if kind == AttrType.BLOCKS:
+        return [_block_ref(file, index, block_count) for index in value]
+    return value
+
+
+def _block_ref(file: File, index: int, block_count: int) -> BlockRef:
     if not 0 < index < block_count:
         raise file.damaged(f"an op has block {index} as its body, and there is no such sub-block")
     return BlockRef(index)

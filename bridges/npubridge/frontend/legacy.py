@@ -12,11 +12,10 @@ from npubridge.errors import UnsupportedError
 from npubridge.frontend import fluid
 from npubridge.frontend.attributes import LazyAttributes
 from npubridge.frontend.files import File
-from npubridge.frontend.fluid import VarKind
+from npubridge.frontend.fluid import AttrType, VarKind
 from npubridge.frontend.program import Block, Dialect, OpInfo, Program, VarInfo, VarRef
 from npubridge.frontend.protobuf_schema import ProgramDesc
 
-_BLOCK, _BLOCKS = 8, 10
 _UNREADABLE_WEIGHTS = (VarKind.SELECTED_ROWS, VarKind.STRING, VarKind.STRINGS, VarKind.VOCABULARY)
 
 
@@ -43,8 +42,7 @@ def _block(file: File, index: int, desc: Any, block_count: int) -> Block:
         )
         for op in desc.ops
     ]
-    variables = (_variable(file, var) for var in desc.vars)
-    return Block(index, 0 if index else None, {var.name: var for var in variables}, ops)
+    return fluid.block(index, [_variable(file, var) for var in desc.vars], ops)
 
 
 def _variable(file: File, var: Any) -> VarInfo:
@@ -65,24 +63,26 @@ def _scalar(scalar: Any) -> Any:
     return {1: scalar.b, 2: scalar.i, 3: scalar.r, 4: complex(scalar.c.r, scalar.c.i)}.get(scalar.type)
 
 
-# By Paddle's AttrType. Slicing is the fast way to make a list of a repeated field.
+# Slicing is the fast way to make a list of a repeated field.
 _DECODERS: dict[int, Callable[[Any], Any]] = {
-    0: attrgetter("i"),
-    1: attrgetter("f"),
-    2: lambda attr: attr.s.decode(errors="replace"),
-    3: lambda attr: attr.ints[:],
-    4: lambda attr: attr.floats[:],
-    5: lambda attr: [text.decode(errors="replace") for text in attr.strings],
-    6: attrgetter("b"),
-    7: lambda attr: attr.bools[:],
-    9: attrgetter("l"),
-    11: lambda attr: attr.longs[:],
-    12: lambda attr: attr.doubles[:],
-    13: lambda attr: VarRef(attr.var),
-    14: lambda attr: [VarRef(name) for name in attr.vars],
-    15: attrgetter("d"),
-    16: lambda attr: _scalar(attr.scalar),
-    17: lambda attr: [_scalar(scalar) for scalar in attr.scalars],
+    AttrType.INT: attrgetter("i"),
+    AttrType.FLOAT: attrgetter("f"),
+    AttrType.STRING: lambda attr: attr.s.decode(errors="replace"),
+    AttrType.INTS: lambda attr: attr.ints[:],
+    AttrType.FLOATS: lambda attr: attr.floats[:],
+    AttrType.STRINGS: lambda attr: [text.decode(errors="replace") for text in attr.strings],
+    AttrType.BOOLEAN: attrgetter("b"),
+    AttrType.BOOLEANS: lambda attr: attr.bools[:],
+    AttrType.BLOCK: attrgetter("block"),
+    AttrType.LONG: attrgetter("l"),
+    AttrType.BLOCKS: lambda attr: attr.blocks[:],
+    AttrType.LONGS: lambda attr: attr.longs[:],
+    AttrType.FLOAT64S: lambda attr: attr.doubles[:],
+    AttrType.VAR: lambda attr: VarRef(attr.var),
+    AttrType.VARS: lambda attr: [VarRef(name) for name in attr.vars],
+    AttrType.FLOAT64: attrgetter("d"),
+    AttrType.SCALAR: lambda attr: _scalar(attr.scalar),
+    AttrType.SCALARS: lambda attr: [_scalar(scalar) for scalar in attr.scalars],
 }
 
 
@@ -95,15 +95,11 @@ class _Attributes(LazyAttributes):
 
     def _index(self) -> dict[str, Any]:
         attrs = {attr.name: attr for attr in self._op.attrs}
-        attrs.pop("op_callstack", None)
+        attrs.pop(fluid.CALL_STACK, None)
         return attrs
 
     def _decode(self, name: str, encoded: Any) -> Any:
         kind = encoded.type
-        if decoder := _DECODERS.get(kind):
-            return decoder(encoded)
-        if kind == _BLOCK:
-            return fluid.block_ref(self._file, encoded.block, self._block_count)
-        if kind == _BLOCKS:
-            return [fluid.block_ref(self._file, index, self._block_count) for index in encoded.blocks]
-        raise self._file.damaged(f"the attribute {name!r} of a {self._op.type} op has the unknown type {kind}")
+        if (decoder := _DECODERS.get(kind)) is None:
+            raise self._file.damaged(f"the attribute {name!r} of a {self._op.type} op has the unknown type {kind}")
+        return fluid.with_block_refs(self._file, name, kind, decoder(encoded), self._block_count)
