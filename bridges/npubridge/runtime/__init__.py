@@ -1,0 +1,26 @@
+"""Runs bundles on ONNX Runtime: backends, their settings, and the checks on inputs."""
+
+from npubridge.runtime.array_files import read_arrays, read_inputs, write_arrays
+from npubridge.runtime.inputs import check_inputs
+from npubridge.runtime.packing import repack
+from npubridge.runtime.precompile import precompile
+from npubridge.runtime.runner import PartitionInfo, Runner, TimedRun
+from npubridge.runtime.session import Session, cpu_session
+from npubridge.runtime.settings import BackendConfig, Settings, parse_backend_config
+
+__all__ = [
+    "BackendConfig",
+    "PartitionInfo",
+    "Runner",
+    "Session",
+    "Settings",
+    "TimedRun",
+    "check_inputs",
+    "cpu_session",
+    "parse_backend_config",
+    "precompile",
+    "read_arrays",
+    "read_inputs",
+    "repack",
+    "write_arrays",
+]

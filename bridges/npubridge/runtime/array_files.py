@@ -1,0 +1,64 @@
+"""Arrays in .npz and .npy files. Nothing is ever unpickled."""
+
+import zipfile
+import zlib
+from collections.abc import Collection, Mapping, Sequence
+from pathlib import Path
+from tokenize import TokenError
+
+import numpy as np
+
+from npubridge.bundle import TensorSpec, replacing_file
+from npubridge.bundle.manifest import StrPath
+from npubridge.errors import UsageError
+from npubridge.ir.dtypes import Array
+from npubridge.runtime.inputs import check_inputs
+
+_UNNAMED = "arr_0"  # what numpy calls an array that was saved without a name
+_DAMAGE = (ValueError, EOFError, OverflowError, RuntimeError, SyntaxError, TokenError, zipfile.BadZipFile, zlib.error)
+
+
+def read_inputs(path: StrPath, specs: Sequence[TensorSpec]) -> dict[str, Array]:
+    """Checked inputs from a file. A lone array without a name will do for a model with one input."""
+    arrays = read_arrays(path)
+    if list(arrays) == [_UNNAMED] and specs:
+        if len(specs) > 1:
+            names = ", ".join(map(str, specs))
+            raise UsageError(f"{path} holds one array, and the model takes {names}. Save them by name with np.savez.")
+        arrays = {specs[0].name: arrays[_UNNAMED]}
+    try:
+        return check_inputs(arrays, specs)
+    except UsageError as error:
+        raise UsageError(f"{path}: {error}") from error
+
+
+def read_arrays(path: StrPath) -> dict[str, Array]:
+    """Every array of an .npz file by name, or that of an .npy file as `arr_0`."""
+    try:
+        with Path(path).open("rb") as stream:
+            magic = stream.peek(8)
+            if magic.startswith(np.lib.format.MAGIC_PREFIX):
+                return {_UNNAMED: np.lib.format.read_array(stream, allow_pickle=False)}
+            if not magic.startswith(b"PK"):
+                raise UsageError(f"{path} is neither an .npz nor an .npy file. Save the arrays with np.savez.")
+            with zipfile.ZipFile(stream) as archive:
+                return {
+                    member.removesuffix(".npy"): np.lib.format.read_array(archive.open(member), allow_pickle=False)
+                    for member in archive.namelist()
+                }
+    except OSError as error:
+        raise UsageError(f"cannot read {path}: {error.strerror or error}.") from error
+    except MemoryError as error:
+        raise UsageError(f"{path} claims an array too large for memory. Save it again with np.savez.") from error
+    except _DAMAGE as error:
+        cause = "it holds pickled objects, which are never loaded" if "allow_pickle" in str(error) else error
+        raise UsageError(f"cannot read {path}: {cause}. Save plain arrays, each by name, with np.savez.") from error
+
+
+def write_arrays(path: StrPath, arrays: Mapping[str, Array], protected: Collection[StrPath] = ()) -> None:
+    """An .npz file, whole or not at all. Unlike `np.savez`, it takes any name, `file` included."""
+    with replacing_file(path, protected) as staged, zipfile.ZipFile(staged, "w") as archive:
+        for name, array in arrays.items():
+            with archive.open(zipfile.ZipInfo(f"{name}.npy"), "w", force_zip64=True) as member:
+                plain = array.astype(str) if array.dtype.hasobject else array
+                np.lib.format.write_array(member, plain, allow_pickle=False)

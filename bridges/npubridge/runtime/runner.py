@@ -1,0 +1,139 @@
+"""Running a bundle: its partitions in order, connected by tensor name."""
+
+import os
+import time
+from collections.abc import Mapping, Sequence
+from functools import partial
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+
+from npubridge.bundle import MANIFEST_NAME, Manifest, Partition, Place, TensorSpec, read_manifest
+from npubridge.bundle.manifest import StrPath, bundle_folder, damaged
+from npubridge.errors import BackendError, BundleError
+from npubridge.ir.dtypes import Array
+from npubridge.runtime.backends import Backend, ProviderBackend, on_host
+from npubridge.runtime.inputs import check_inputs
+from npubridge.runtime.ort import ort
+from npubridge.runtime.packing import repack
+from npubridge.runtime.qnn import QnnBackend
+from npubridge.runtime.session import Session, session_options
+from npubridge.runtime.settings import BackendConfig, Settings, parse_backend_config
+
+
+class PartitionInfo(NamedTuple):
+    place: Place
+    backend: str  # after a fallback, "qnn+cpu" or "cpu"
+    file: str  # the file that was loaded: the precompiled one, if that was used
+    inputs: tuple[TensorSpec, ...]
+    outputs: tuple[TensorSpec, ...]
+
+
+class TimedRun(NamedTuple):
+    outputs: dict[str, Array]
+    timings: list[tuple[PartitionInfo, float]]  # in seconds
+
+
+def open_backend(settings: Settings) -> Backend:
+    return {"cpu": Backend, "qnn": QnnBackend}.get(settings.backend, ProviderBackend)(settings)
+
+
+class Runner:
+    """A loaded bundle. It keeps nothing from call to call, so several threads may use it at once."""
+
+    def __init__(
+        self, bundle: StrPath, backend: str = "cpu", backend_config: BackendConfig = (), allow_fallback: bool = False
+    ) -> None:
+        folder = bundle_folder(bundle)
+        device = open_backend(parse_backend_config(backend, backend_config))
+        edition = _edition(folder)
+        self.manifest = manifest = read_manifest(folder)
+        device.admit(manifest)
+        self._sessions = [_load(folder, manifest, part, device, allow_fallback) for part in manifest.partitions]
+        if _edition(folder) != edition:
+            raise BundleError(f"{folder} was replaced while it was being loaded. Try again.")
+        _check_wiring(folder, manifest, self._sessions)
+        self._last_needed = _last_needed(manifest, self._sessions)
+        self.inputs, self.outputs = manifest.inputs, manifest.outputs
+        self.partitions = tuple(
+            PartitionInfo(partition.place, session.backend, session.file.name, session.inputs, session.outputs)
+            for partition, session in zip(manifest.partitions, self._sessions, strict=True)
+        )
+        # Set when NPU partitions do not run on a real device.
+        self.notice = device.notice() if any(part.place == "npu" for part in self.partitions) else None
+
+    def run(self, feeds: Mapping[str, object]) -> dict[str, Array]:
+        """The outputs by name, in fetch order. They are the caller's: nothing else shares their memory."""
+        return self.run_timed(feeds).outputs
+
+    def run_timed(self, feeds: Mapping[str, object]) -> TimedRun:
+        """As `run`, with the time that each partition took."""
+        inputs = check_inputs(feeds, self.inputs)
+        tensors, timings = dict(inputs), []
+        for index, partition in enumerate(self.partitions):
+            start = time.perf_counter()
+            tensors.update(self.run_partition(index, tensors))
+            timings.append((partition, time.perf_counter() - start))
+            for name in self._last_needed[index]:
+                del tensors[name]
+        outputs = {}
+        for spec in self.outputs:
+            array = repack(tensors[spec.name], spec)
+            borrowed = any(np.may_share_memory(array, given) for given in inputs.values())
+            outputs[spec.name] = array.copy() if borrowed else array
+        return TimedRun(outputs, timings)
+
+    def run_partition(self, index: int, tensors: Mapping[str, Array]) -> dict[str, Array]:
+        """Run one partition alone. It picks its inputs from `tensors`, packed or not; its outputs stay packed."""
+        session = self._sessions[index]
+        return session.run({spec.name: repack(tensors[spec.name], spec) for spec in session.inputs})
+
+
+def _load(folder: Path, manifest: Manifest, partition: Partition, device: Backend, allow_fallback: bool) -> Session:
+    static = partition.place == "npu" or (
+        bool(partition.inputs) and all(spec.is_static for spec in (*partition.inputs, *partition.outputs))
+    )
+    new_options = partial(session_options, device.settings.threads, static=static, alone=len(manifest.partitions) == 1)
+    try:
+        if partition.place == "npu":
+            return device.load(folder, partition, new_options, allow_fallback)
+        return on_host(folder / partition.file, new_options)
+    except BackendError as error:
+        if isinstance(error.__cause__, ort.capi.onnxruntime_pybind11_state.InvalidProtobuf):
+            raise damaged(folder / partition.file, "it is not a whole ONNX file") from error
+        raise
+
+
+def _edition(folder: Path) -> tuple[int, int] | None:
+    """Changes when the bundle is replaced."""
+    try:
+        status = os.lstat(folder / MANIFEST_NAME)
+    except OSError:
+        return None
+    return status.st_ino, status.st_mtime_ns
+
+
+def _check_wiring(folder: Path, manifest: Manifest, sessions: Sequence[Session]) -> None:
+    dtypes = {spec.name: spec.dtype for spec in manifest.inputs}
+
+    def require(specs: Sequence[TensorSpec], file: Path) -> None:
+        for spec in specs:
+            if dtypes.get(spec.name) != spec.dtype:
+                raise damaged(file, f"it needs the tensor {spec}, which no input or earlier partition provides")
+
+    for session in sessions:
+        require(session.inputs, session.file)
+        dtypes |= {spec.name: spec.dtype for spec in session.outputs}
+    require(manifest.outputs, folder / MANIFEST_NAME)
+
+
+def _last_needed(manifest: Manifest, sessions: Sequence[Session]) -> list[list[str]]:
+    """For each partition, the tensors that can be freed once it has run."""
+    last = {spec.name: index for index, session in enumerate(sessions) for spec in session.inputs + session.outputs}
+    for spec in manifest.outputs:
+        last.pop(spec.name, None)
+    names: list[list[str]] = [[] for _ in sessions]
+    for name, index in last.items():
+        names[index].append(name)
+    return names
