@@ -1,1 +1,33 @@
-"""The NPU intermediate representation."""
+"""The NPU intermediate representation. Its operators are in `npubridge.ir.ops`, a module for each family."""
+
+from npubridge.ir.builder import END, Builder, Sizes, is_channels_last
+from npubridge.ir.descriptor import Descriptor, Format, Quantisation, nchw_shape, pack
+from npubridge.ir.dtypes import Array, DType
+from npubridge.ir.graph import Graph, Node, Origin, Value
+from npubridge.ir.operator import Operator
+from npubridge.ir.ops.activation import Activation, ActivationMode
+from npubridge.ir.shapes import Dim, Shape, normalise_axis
+
+__all__ = [
+    "END",
+    "Activation",
+    "ActivationMode",
+    "Array",
+    "Builder",
+    "DType",
+    "Descriptor",
+    "Dim",
+    "Format",
+    "Graph",
+    "Node",
+    "Operator",
+    "Origin",
+    "Quantisation",
+    "Shape",
+    "Sizes",
+    "Value",
+    "is_channels_last",
+    "nchw_shape",
+    "normalise_axis",
+    "pack",
+]

@@ -58,8 +58,8 @@ class DType(StrEnum):
         if self is DType.BFLOAT16:
             import ml_dtypes  # numpy has no bfloat16 of its own
 
-            return np.dtype(ml_dtypes.bfloat16)
-        return np.dtype(_TABLE[self].numpy)
+            _NUMPY.setdefault(self, np.dtype(ml_dtypes.bfloat16))
+        return _NUMPY[self]
 
     @property
     def itemsize(self) -> int:
@@ -103,4 +103,5 @@ _TABLE = {
 _BY_CODE: dict[tuple[str, object], DType] = {
     (system, code): dtype for dtype, row in _TABLE.items() for system, code in row._asdict().items() if code is not None
 }
+_NUMPY: dict[DType, np.dtype[Any]] = {d: np.dtype(row.numpy) for d, row in _TABLE.items() if d is not DType.BFLOAT16}
 _BY_SCALAR_TYPE: dict[type, DType] = {}  # a cache: numpy takes microseconds to spell a dtype's name

@@ -1,0 +1,110 @@
+"""An IR graph as an ONNX model whose constants are not yet attached."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+
+import onnx
+from msgspec import Struct
+
+from npubridge.emit.writer import InexpressibleError, Names, OnnxNode, Writer
+from npubridge.errors import UnsupportedError, UsageError
+from npubridge.ir import Descriptor, Graph, Value, shapes
+from npubridge.ir.operator import Wire
+from npubridge.version import __version__
+
+OPSETS = range(11, 22)
+DEFAULT_OPSET = 17
+_IR_VERSIONS = {11: 6, 12: 7, 15: 8, 19: 9, 21: 10}  # from each opset on, the oldest that has it
+
+
+class Skeleton(Struct):
+    model: onnx.ModelProto
+    constants: dict[str, Value]
+
+
+def check_opset(opset: int) -> None:
+    if opset not in OPSETS:
+        raise UsageError(f"opset {opset} is not supported: choose one from {OPSETS[0]} to {OPSETS[-1]}")
+
+
+def skeleton(graph: Graph, opset: int) -> Skeleton:
+    check_opset(opset)
+    try:
+        return _skeleton(graph, opset)
+    except InexpressibleError as error:
+        raise _advice(graph, opset, error) from None
+
+
+def _advice(graph: Graph, opset: int, error: InexpressibleError) -> UnsupportedError:
+    """Try the higher opsets, to name the lowest at which the whole graph can be written."""
+    blockers = [error.node.label]
+    for higher in range(opset + 1, OPSETS.stop):
+        try:
+            _skeleton(graph, higher)
+        except InexpressibleError as later:
+            error = later
+            blockers.append(later.node.label)
+        else:
+            return UnsupportedError(
+                f"{', '.join(dict.fromkeys(blockers))} cannot be expressed at opset {opset}; "
+                f"the lowest that works is opset {higher} (--opset {higher})"
+            )
+    return error
+
+
+def _skeleton(graph: Graph, opset: int) -> Skeleton:
+    writer, names = Writer(opset), Names()
+    inputs = [Wire(names.claim(value.name or "input"), value.dtype) for value in graph.inputs]
+    results = writer.write(graph, inputs)
+    outputs = _name_outputs(writer, graph, inputs, results, names)
+    named = {*inputs, *outputs}
+    for wire in writer.constants:
+        wire.name = names.claim(wire.name)
+    model = onnx.ModelProto(
+        ir_version=max(version for since, version in _IR_VERSIONS.items() if since <= opset),
+        producer_name="paddle-npu-bridge",
+        producer_version=__version__,
+        opset_import=[onnx.OperatorSetIdProto(domain="", version=opset)],
+    )
+    model.graph.name = "model"
+    _add_nodes(model.graph, writer.nodes, names, named)
+    model.graph.input.extend(map(_value_info, inputs, (value.descriptor for value in graph.inputs)))
+    model.graph.output.extend(map(_value_info, outputs, (value.descriptor for value in graph.outputs.values())))
+    return Skeleton(model, {wire.name: value for wire, value in writer.constants.items()})
+
+
+def _name_outputs(writer: Writer, graph: Graph, inputs: list[Wire], results: list[Wire], names: Names) -> list[Wire]:
+    """Give each output its name, copying one that is also an input, a constant or an earlier output."""
+    taken = {*inputs, *writer.constants}
+    outputs = []
+    for name, wire in zip(graph.outputs, results, strict=True):
+        if wire.name != name or wire not in inputs:
+            if wire in taken:
+                source, wire = wire, Wire("", wire.dtype)
+                writer.nodes.append(OnnxNode("Identity", [source], [wire], {}, f"{name}/output"))
+            wire.name = names.claim(name)
+        taken.add(wire)
+        outputs.append(wire)
+    return outputs
+
+
+def _add_nodes(graph: onnx.GraphProto, nodes: Iterable[OnnxNode], names: Names, named: set[Wire]) -> None:
+    for node in nodes:
+        for wire in node.outputs:
+            if wire not in named:
+                wire.name = names.claim(wire.name or node.name)
+        proto = graph.node.add(
+            op_type=node.op_type,
+            name=node.name,
+            input=[wire.name if wire else "" for wire in node.inputs],
+            output=[wire.name for wire in node.outputs],
+        )
+        for key, value in node.attributes.items():
+            if value is not None:
+                proto.attribute.append(onnx.helper.make_attribute(key, value))
+
+
+def _value_info(wire: Wire, descriptor: Descriptor) -> onnx.ValueInfoProto:
+    dims = [None if shapes.is_anonymous(dim) else dim for dim in descriptor.shape]
+    return onnx.helper.make_tensor_value_info(wire.name, descriptor.dtype.to("onnx"), dims)

@@ -1,0 +1,137 @@
+"""Collects the ONNX nodes and constants that IR operators write, and gives each a name of its own."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from msgspec import Struct
+
+from npubridge.emit import kernels
+from npubridge.errors import UnsupportedError
+from npubridge.ir import DType, Graph, Node, Value
+from npubridge.ir.operator import Operand, Wire
+from npubridge.progress import track
+
+SHARED_CONSTANT_BYTES = 256  # equal constants up to this size are stored once
+
+
+class InexpressibleError(UnsupportedError):
+    """A node has no ONNX form that runs at this opset. A higher one may do."""
+
+    def __init__(self, node: Node, reason: str) -> None:
+        super().__init__(f"{node.label} cannot be converted: {reason}")
+        self.node = node
+
+
+class OnnxNode(Struct):
+    op_type: str
+    inputs: list[Wire | None]
+    outputs: list[Wire]
+    attributes: dict[str, Any]
+    name: str
+
+
+class Names:
+    def __init__(self) -> None:
+        self._counts: dict[str, int] = {}
+
+    def claim(self, wanted: str) -> str:
+        """`wanted`, with a number after it if it is taken."""
+        name = wanted
+        while name in self._counts:
+            self._counts[wanted] += 1
+            name = f"{wanted}_{self._counts[wanted]}"
+        self._counts[name] = 0
+        return name
+
+
+class Writer:
+    """The `OnnxWriter` that operators see. A wire's name may change until the whole graph is written."""
+
+    node: Node
+
+    def __init__(self, opset: int) -> None:
+        self.opset = opset
+        self.nodes: list[OnnxNode] = []
+        self.constants: dict[Wire, Value] = {}
+        self._node_names = Names()
+        self._wires: dict[Value, Wire] = {}
+        self._shared: dict[tuple[object, ...], Wire] = {}
+
+    def write(self, graph: Graph, operands: Sequence[Wire]) -> list[Wire]:
+        """Write `graph` with `operands` as its inputs, and return its outputs."""
+        self._wires.update(zip(graph.inputs, operands, strict=True))
+        for node in track(graph.nodes, "writing ONNX"):
+            self.node = node
+            written = node.op.to_onnx(self, *node.inputs)
+            results = [written] if isinstance(written, Value | Wire) else written
+            for value, result in zip(node.outputs, results, strict=True):
+                wire = self._wires[value] = self.wire(result)
+                wire.name = wire.name or value.name or ""
+        return [self.wire(value) for value in graph.outputs.values()]
+
+    def wire(self, operand: Operand) -> Wire:
+        if isinstance(operand, Wire):
+            return operand
+        if (wire := self._wires.get(operand)) is None:
+            wire = self._wires[operand] = self._constant(operand)
+        return wire
+
+    def _constant(self, value: Value) -> Wire:
+        wire = Wire(value.name or "const", value.dtype)
+        if value.descriptor.nbytes <= SHARED_CONSTANT_BYTES:
+            wire = self._shared.setdefault((value.dtype, value.shape, value.array.tobytes()), wire)
+        self.constants.setdefault(wire, value)
+        return wire
+
+    def const(self, contents: Any, dtype: DType = DType.INT64) -> Wire:
+        with np.errstate(over="ignore"):
+            return self._constant(Value.constant(np.asarray(contents, dtype.numpy)))
+
+    def add(self, op_type: str, *inputs: Operand | None, dtype: DType | None = None, **attributes: Any) -> Wire:
+        dtype = dtype or next(x.dtype for x in inputs if x is not None)
+        return self.add_many(op_type, inputs, [dtype], **attributes)[0]
+
+    def add_with_axes(self, op_type: str, x: Operand, axes: Sequence[int], since: int, **attributes: Any) -> Wire:
+        if self.opset < since:
+            return self.add(op_type, x, axes=list(axes), **attributes)
+        return self.add(op_type, x, self.const(axes), **attributes)
+
+    def add_many(
+        self, op_type: str, inputs: Sequence[Operand | None], dtypes: Sequence[DType], **attributes: Any
+    ) -> list[Wire]:
+        wires = [None if x is None else self.wire(x) for x in inputs]
+        kernel = kernels.table().get(op_type)
+        data = wires[max(kernel.inputs[0], 0)] if kernel else None
+        if kernel is None or data is None or self.has_kernel(op_type, data.dtype):
+            return self.append(op_type, wires, dtypes, attributes)
+        if (wide := kernels.runnable_dtype(op_type, self.opset, data.dtype)) is None:
+            raise InexpressibleError(self.node, f"ONNX Runtime has no kernel for {op_type} in {data.dtype}")
+        wires = [self.cast(x, wide) if x and {i, -1} & {*kernel.inputs} else x for i, x in enumerate(wires)]
+        widened = [wide if {i, -1} & {*kernel.outputs} else dtype for i, dtype in enumerate(dtypes)]
+        return list(map(self.cast, self.append(op_type, wires, widened, attributes), dtypes))
+
+    def append(
+        self, op_type: str, inputs: list[Wire | None], dtypes: Sequence[DType], attributes: dict[str, Any]
+    ) -> list[Wire]:
+        """Add a node exactly as given."""
+        while inputs and inputs[-1] is None:
+            inputs.pop()
+        outputs = [Wire("", dtype) for dtype in dtypes]
+        origins = self.node.origins
+        name = self._node_names.claim(f"{origins[0].name}/{op_type}" if origins else op_type)
+        self.nodes.append(OnnxNode(op_type, inputs, outputs, attributes, name))
+        return outputs
+
+    def cast(self, x: Operand, dtype: DType) -> Wire:
+        wire = self.wire(x)
+        return wire if x.dtype is dtype else self.append("Cast", [wire], [dtype], {"to": dtype.to("onnx")})[0]
+
+    def has_kernel(self, op_type: str, dtype: DType) -> bool:
+        return dtype in kernels.dtypes(op_type, self.opset)
+
+    def require(self, opset: int) -> None:
+        if self.opset < opset:
+            raise InexpressibleError(self.node, f"it needs opset {opset}")

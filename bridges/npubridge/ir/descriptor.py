@@ -1,0 +1,72 @@
+"""What an NPU is told about a tensor, and packing a tensor for it."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from enum import StrEnum
+
+import numpy as np
+from msgspec import Struct
+
+from npubridge.errors import ShapeError
+from npubridge.ir import shapes
+from npubridge.ir.dtypes import Array, DType
+from npubridge.ir.shapes import Dim, Shape
+
+
+class Format(StrEnum):
+    NCHW = "NCHW"
+    ND = "ND"  # row-major, of any other rank
+
+
+class Quantisation(Struct, frozen=True):
+    """real = (integer - zero point) * scale; with an `axis`, one pair for each slice along it."""
+
+    scales: tuple[float, ...]
+    zero_points: tuple[int, ...]
+    dtype: DType = DType.INT8
+    axis: int | None = None
+
+
+class Descriptor(Struct, frozen=True):
+    """On a float tensor, `quantisation` is what an integer NPU should use for it."""
+
+    shape: Shape
+    dtype: DType
+    quantisation: Quantisation | None = None
+
+    @property
+    def format(self) -> Format:
+        return Format.NCHW if len(self.shape) == 4 else Format.ND
+
+    @property
+    def nbytes(self) -> int:
+        """The size in bytes, with a dynamic dimension counted as 1."""
+        return shapes.known_product(self.shape) * self.dtype.itemsize
+
+    def __str__(self) -> str:
+        return f"{self.dtype}{shapes.show(self.shape)}"
+
+
+def nchw_shape(shape: Sequence[Dim]) -> Shape:
+    """`shape` padded to four dimensions with leading 1s."""
+    if len(shape) > 4:
+        raise ShapeError(f"{shapes.show(shape)} has too many dimensions for an NCHW descriptor")
+    return (1,) * (4 - len(shape)) + tuple(shape)
+
+
+def pack(tensor: Array, shape: Sequence[int] | None = None, *, nchw: bool = False) -> tuple[Descriptor, bytes]:
+    """The descriptor and little-endian bytes of `tensor`, under a new `shape` and padded to NCHW if asked."""
+    sizes = tensor.shape if shape is None else tuple(map(int, shape))
+    if math.prod(sizes) != tensor.size or min(sizes, default=0) < 0:
+        raise ShapeError(f"a tensor of {tensor.size} elements cannot be packed as {shapes.show(sizes)}")
+    descriptor = Descriptor(nchw_shape(sizes) if nchw else sizes, DType.from_numpy(tensor.dtype))
+    return descriptor, raw_bytes(tensor).tobytes()
+
+
+def raw_bytes(tensor: Array) -> memoryview:
+    """The row-major, little-endian bytes of `tensor`, without a copy where it is stored that way."""
+    if tensor.dtype.hasobject:
+        raise ShapeError("a tensor of strings has no fixed-size bytes")
+    return np.ascontiguousarray(tensor, tensor.dtype.newbyteorder("<")).reshape(-1).view(np.uint8).data

@@ -1,0 +1,177 @@
+"""Values, the nodes that compute them, and graphs of nodes."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Iterator
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from msgspec import Struct
+
+from npubridge.errors import UnsupportedError
+from npubridge.ir import shapes
+from npubridge.ir.descriptor import Descriptor
+from npubridge.ir.dtypes import Array, DType
+from npubridge.ir.shapes import Dim, Shape
+
+if TYPE_CHECKING:
+    from npubridge.ir.operator import Operator
+
+MAX_TRACKED_ELEMENTS = 64  # shape arithmetic is followed in integer tensors up to this size
+
+
+class Origin(Struct, frozen=True):
+    """A Paddle op, with the stable names of itself and its tensors."""
+
+    name: str
+    type: str
+    inputs: tuple[str, ...] = ()
+    outputs: tuple[str, ...] = ()
+    marks: frozenset[str] = frozenset()  # what the user asked for it, such as "host"; fusion respects them
+
+
+class Deferred(Struct, frozen=True):
+    """A large constant that is computed when it is read, so that folded weights never pile up in memory."""
+
+    compute: Callable[[], Array]
+    steps: int
+
+
+class Value:
+    """A tensor: a graph's input (`Data`), a constant (`Const`), or the result of its `producer`.
+
+    A value has a Paddle tensor's `name` only while it holds exactly that tensor.
+    """
+
+    __slots__ = ("data", "descriptor", "name", "partial", "producer")
+
+    def __init__(self, descriptor: Descriptor, name: str | None = None, data: Array | Deferred | None = None) -> None:
+        self.descriptor = descriptor
+        self.name = name
+        self.data = data
+        self.producer: Node | None = None
+        self.partial: Array | None = None  # objects: a number, a dimension's symbol, or None for each element
+
+    @staticmethod
+    def constant(array: Array, name: str | None = None) -> Value:
+        return Value(Descriptor(array.shape, DType.from_numpy(array.dtype)), name, array)
+
+    @property
+    def shape(self) -> Shape:
+        return self.descriptor.shape
+
+    @property
+    def dtype(self) -> DType:
+        return self.descriptor.dtype
+
+    @property
+    def rank(self) -> int:
+        return len(self.descriptor.shape)
+
+    @property
+    def size(self) -> Dim:
+        return shapes.product(self.shape)
+
+    @property
+    def is_static(self) -> bool:
+        return shapes.is_static(self.shape)
+
+    @property
+    def is_const(self) -> bool:
+        return self.data is not None
+
+    @property
+    def array(self) -> Array:
+        """The contents of a constant. Never write to them."""
+        if self.data is None:
+            raise UnsupportedError(f"{self.name or 'an operand'} must be a constant, but is computed at run time")
+        return self.data.compute() if isinstance(self.data, Deferred) else self.data
+
+    def tolist(self) -> list[Any]:
+        """The elements of a constant, flattened."""
+        return list(self.array.reshape(-1).tolist())
+
+    def scalar(self) -> Any:
+        """The number in a constant of one element, else None."""
+        return self.array.item() if self.is_const and self.size == 1 else None
+
+    def elements(self) -> Array:
+        """What is known of each element of a small integer tensor, as `partial` holds it."""
+        if self.data is not None:
+            return self.array.astype(object)
+        if self.partial is not None:
+            return self.partial
+        if not isinstance(size := self.size, int) or size > MAX_TRACKED_ELEMENTS:
+            raise UnsupportedError(f"the length of {self.name or 'a list of sizes'} must be known: pass --shape")
+        return np.full(shapes.static(self.shape), None, object)
+
+    def dims(self) -> Shape:
+        """The elements, taken as sizes."""
+        return tuple(shapes.unknown() if dim is None else dim for dim in self.elements().flat)
+
+    def __repr__(self) -> str:
+        return f"<Value {self.name or ''} {self.descriptor}>"
+
+
+class Node:
+    """One application of an operator, and the Paddle ops that it came from."""
+
+    __slots__ = ("inputs", "op", "origins", "outputs")
+
+    def __init__(self, op: Operator, inputs: list[Value], outputs: list[Value], origins: tuple[Origin, ...]) -> None:
+        self.op = op
+        self.inputs = inputs
+        self.outputs = outputs
+        self.origins = origins
+        for output in outputs:
+            output.producer = self
+
+    @property
+    def output(self) -> Value:
+        return self.outputs[0]
+
+    @property
+    def marks(self) -> frozenset[str]:
+        return marks_of(self.origins)
+
+    @property
+    def label(self) -> str:
+        """What to call this node in a message: its Paddle ops."""
+        return " + ".join(origin.name for origin in self.origins) or self.op.kind
+
+    def __repr__(self) -> str:
+        return f"<Node {self.op!r} of {self.label}>"
+
+
+def marks_of(origins: Iterable[Origin]) -> frozenset[str]:
+    return frozenset(mark for origin in origins for mark in origin.marks)
+
+
+class Graph:
+    """Nodes in execution order. Constants belong to no graph: any node may read them."""
+
+    def __init__(self, inputs: list[Value], nodes: list[Node], outputs: dict[str, Value]) -> None:
+        self.inputs = inputs
+        self.nodes = nodes
+        self.outputs = outputs
+
+    def remove_dead_nodes(self) -> None:
+        needed = set(self.outputs.values())
+        live = []
+        for node in reversed(self.nodes):
+            if not needed.isdisjoint(node.outputs):
+                needed.update(node.inputs)
+                live.append(node)
+        self.nodes = live[::-1]
+
+    def all_nodes(self) -> Iterator[Node]:
+        """Every node, those in the bodies of control flow included."""
+        graphs = [self]
+        for graph in graphs:
+            for node in graph.nodes:
+                graphs.extend(node.op.bodies)
+                yield node
+
+    def constants(self) -> list[Value]:
+        """The constants that nodes read, each once, in order of first use."""
+        return list(dict.fromkeys(value for node in self.all_nodes() for value in node.inputs if value.is_const))

@@ -1,0 +1,1 @@
+"""The IR operators, each declared once. Axes in their attributes are never negative."""

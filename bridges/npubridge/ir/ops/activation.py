@@ -1,0 +1,168 @@
+"""Activations, alone or fused into the operator before them."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Sequence
+from enum import IntEnum
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from npubridge.ir import shapes
+from npubridge.ir.descriptor import Descriptor
+from npubridge.ir.dtypes import Array, DType
+from npubridge.ir.graph import Value
+from npubridge.ir.operator import OnnxWriter, Operand, Operator, common_dtype
+
+if TYPE_CHECKING:
+    from npubridge.ir.builder import Builder
+
+
+class ActivationMode(IntEnum):
+    """HiAI's numbers. Those from 100 up are ours, for what HiAI has no mode for."""
+
+    SIGMOID = 0
+    RELU = 1
+    TANH = 2
+    RELU_CLIPPED = 3  # clip(x, 0, alpha); relu6 is this with alpha 6
+    ELU = 4  # alpha * (exp(x) - 1) below 0
+    LEAKY_RELU = 5  # alpha * x below 0
+    ABS = 6
+    SOFTSIGN = 8
+    SOFTPLUS = 9
+    HARD_SIGMOID = 10  # clip(alpha * x + beta, 0, 1)
+    THRESHOLDED_RELU = 11  # x above alpha, else 0
+    CLIP = 100  # clip(x, alpha, beta)
+    HARD_SWISH = 101  # x * clip(alpha * x + beta, 0, 1)
+    SWISH = 102  # x * sigmoid(x)
+    GELU = 103
+    GELU_TANH = 104
+
+    @staticmethod
+    def of_paddle(op_type: str) -> ActivationMode:
+        """The mode of a Paddle activation op, such as "leaky_relu"."""
+        return ActivationMode["RELU_CLIPPED" if op_type == "relu6" else op_type.upper()]
+
+
+Mode = ActivationMode
+erf = np.vectorize(math.erf, otypes=[np.float64])
+_GELU_CUBIC, _GELU_SCALE = 0.044715, math.sqrt(2 / math.pi)
+
+_FORMULAS: dict[ActivationMode, Callable[[Array, float, float], Any]] = {
+    Mode.SIGMOID: lambda x, a, b: 1 / (1 + np.exp(-x)),
+    Mode.RELU: lambda x, a, b: np.maximum(x, 0),
+    Mode.TANH: lambda x, a, b: np.tanh(x),
+    Mode.RELU_CLIPPED: lambda x, a, b: np.clip(x, 0, a),
+    Mode.ELU: lambda x, a, b: np.where(x < 0, a * np.expm1(x), x),
+    Mode.LEAKY_RELU: lambda x, a, b: np.where(x < 0, a * x, x),
+    Mode.ABS: lambda x, a, b: np.abs(x),
+    Mode.SOFTSIGN: lambda x, a, b: x / (1 + np.abs(x)),
+    Mode.SOFTPLUS: lambda x, a, b: np.logaddexp(x, 0),
+    Mode.HARD_SIGMOID: lambda x, a, b: np.clip(a * x + b, 0, 1),
+    Mode.THRESHOLDED_RELU: lambda x, a, b: np.where(x > a, x, 0),
+    Mode.CLIP: lambda x, a, b: np.clip(x, a, b),
+    Mode.HARD_SWISH: lambda x, a, b: x * np.clip(a * x + b, 0, 1),
+    Mode.SWISH: lambda x, a, b: x / (1 + np.exp(-x)),
+    Mode.GELU: lambda x, a, b: 0.5 * x * (1 + erf(x / math.sqrt(2))),
+    Mode.GELU_TANH: lambda x, a, b: 0.5 * x * (1 + np.tanh(_GELU_SCALE * (x + _GELU_CUBIC * x**3))),
+}
+# The modes that are one ONNX op, with the coefficients that it takes.
+_ONNX_OPS = {
+    Mode.SIGMOID: ("Sigmoid", ()),
+    Mode.RELU: ("Relu", ()),
+    Mode.TANH: ("Tanh", ()),
+    Mode.ELU: ("Elu", ("alpha",)),
+    Mode.LEAKY_RELU: ("LeakyRelu", ("alpha",)),
+    Mode.ABS: ("Abs", ()),
+    Mode.SOFTSIGN: ("Softsign", ()),
+    Mode.SOFTPLUS: ("Softplus", ()),
+    Mode.HARD_SIGMOID: ("HardSigmoid", ("alpha", "beta")),
+    Mode.THRESHOLDED_RELU: ("ThresholdedRelu", ("alpha",)),
+}
+
+
+class Activation(Operator, frozen=True):
+    mode: ActivationMode
+    alpha: float = 0.0
+    beta: float = 0.0
+
+    def infer(self, x: Value) -> Descriptor:
+        return Descriptor(x.shape, x.dtype)
+
+    def evaluate(self, x: Array) -> Any:
+        return _FORMULAS[self.mode](x, self.alpha, self.beta)
+
+    def simplify(self, g: Builder, result: Descriptor, operands: Sequence[Value]) -> Value | None:
+        if self.mode is not Mode.CLIP or self.alpha != 0:
+            return None
+        relu = Activation(Mode.RELU) if self.beta == math.inf else Activation(Mode.RELU_CLIPPED, self.beta)
+        return g.apply(relu, *operands)
+
+    def to_onnx(self, w: OnnxWriter, x: Operand) -> Operand:
+        def number(value: float) -> Operand:
+            return w.const(value, x.dtype)
+
+        match self.mode:
+            case Mode.RELU_CLIPPED:
+                return w.add("Clip", x, number(0), number(self.alpha))
+            case Mode.CLIP:
+                return w.add("Clip", x, number(self.alpha), number(self.beta))
+            case Mode.HARD_SWISH:
+                return w.add("Mul", x, Activation(Mode.HARD_SIGMOID, self.alpha, self.beta).to_onnx(w, x))
+            case Mode.SWISH:
+                return w.add("Mul", x, w.add("Sigmoid", x))
+            case Mode.GELU | Mode.GELU_TANH if w.has_kernel("Gelu", x.dtype):
+                return w.add("Gelu", x, approximate="none" if self.mode is Mode.GELU else "tanh")
+            case Mode.GELU:
+                gate = w.add("Erf", w.add("Div", x, number(math.sqrt(2))))
+                return w.add("Mul", w.add("Mul", x, w.add("Add", gate, number(1))), number(0.5))
+            case Mode.GELU_TANH:
+                cubic = w.add("Mul", w.add("Mul", w.add("Mul", x, x), x), number(_GELU_CUBIC))
+                gate = w.add("Tanh", w.add("Mul", w.add("Add", x, cubic), number(_GELU_SCALE)))
+                return w.add("Mul", w.add("Mul", x, w.add("Add", gate, number(1))), number(0.5))
+        op_type, coefficients = _ONNX_OPS[self.mode]
+        return w.add(op_type, x, dtype=x.dtype, **{name: float(getattr(self, name)) for name in coefficients})
+
+
+def activate(w: OnnxWriter, x: Operand, activation: Activation | None) -> Operand:
+    """Write the fused activation of an operator whose plain result is `x`."""
+    return x if activation is None else activation.to_onnx(w, x)
+
+
+class PRelu(Operator, frozen=True):
+    """A leaky relu whose slope is a tensor that broadcasts to `x`."""
+
+    def infer(self, x: Value, slope: Value) -> Descriptor:
+        shapes.broadcast(x.shape, slope.shape)
+        return Descriptor(x.shape, common_dtype(x, slope))
+
+    def evaluate(self, x: Array, slope: Array) -> Any:
+        return np.where(x < 0, slope * x, x)
+
+    def to_onnx(self, w: OnnxWriter, x: Value, slope: Value) -> Operand:
+        if w.has_kernel("PRelu", x.dtype):
+            return w.add("PRelu", x, slope)
+        negative = w.add("Less", x, w.const(0, x.dtype), dtype=DType.BOOL)
+        return w.add("Where", negative, w.add("Mul", x, slope), x, dtype=x.dtype)
+
+
+class Softmax(Operator, frozen=True):
+    axis: int
+    log: bool = False
+
+    def infer(self, x: Value) -> Descriptor:
+        return Descriptor(x.shape, x.dtype)
+
+    def evaluate(self, x: Array) -> Any:
+        shifted = x - x.max(self.axis, keepdims=True)
+        total = np.exp(shifted).sum(self.axis, keepdims=True)
+        return shifted - np.log(total) if self.log else np.exp(shifted) / total
+
+    def to_onnx(self, w: OnnxWriter, x: Value) -> Operand:
+        op_type, last = "LogSoftmax" if self.log else "Softmax", x.rank - 1
+        if w.opset >= 13 or self.axis == last:
+            return w.add(op_type, x, axis=self.axis)
+        # Before opset 13, ONNX normalises over every axis from `axis` on.
+        swap = [last if axis == self.axis else self.axis if axis == last else axis for axis in range(x.rank)]
+        return w.add("Transpose", w.add(op_type, w.add("Transpose", x, perm=swap), axis=last), perm=swap)
