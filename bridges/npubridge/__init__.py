@@ -1,1 +1,22 @@
 """Convert PaddlePaddle models to ONNX and split them into NPU and host subgraphs, without Paddle."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+from npubridge.errors import BridgeError
+from npubridge.version import __version__
+
+if TYPE_CHECKING:
+    from npubridge.pipeline import compile, convert
+    from npubridge.predictor import Predictor
+
+__all__ = ["BridgeError", "Predictor", "__version__", "compile", "convert"]
+
+# Imported on first use: a conversion never starts ONNX Runtime, and running a bundle never loads a converter.
+_HOMES = {"compile": "pipeline", "convert": "pipeline", "Predictor": "predictor"}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return getattr(import_module(f"{__name__}.{_HOMES[name]}"), name)

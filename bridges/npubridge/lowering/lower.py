@@ -1,0 +1,106 @@
+"""Lowering a whole model."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from npubridge.errors import BridgeError, UnsupportedError, UsageError
+from npubridge.frontend import Model, Scope
+from npubridge.ir import Builder, Graph, Origin, Value
+from npubridge.lowering.inputs import Shapes, model_inputs
+from npubridge.lowering.liveness import live_ops
+from npubridge.lowering.names import name_ops
+from npubridge.lowering.registry import registry
+from npubridge.lowering.walk import Shared, Unavailable, Walk
+
+OPS_NAMED_PER_REFUSAL = 3
+
+
+class Lowered(Struct):
+    graph: Graph
+    tensors: dict[str, Value]  # the main block's tensors, by stable name
+    converted: set[str]  # the legacy types of the converters that ran
+    unread: dict[str, set[str]]  # by type, attributes that a converter neither read nor declared irrelevant
+
+
+def lower(
+    model: Model,
+    shapes: Shapes | None = None,
+    *,
+    outputs: Sequence[str] = (),
+    marks: Mapping[str, frozenset[str]] | None = None,
+) -> Lowered:
+    """Convert `model` to the IR.
+
+    `outputs` cuts the model at these tensors. `marks` go to the `Origin`s of the ops that they name.
+    """
+    program = model.program
+    origins = name_ops(program)
+    if marks:
+        origins = [replace(origin, marks=marks.get(origin.name, frozenset())) for origin in origins]
+    inputs = model_inputs(program, shapes or {})
+    scope: Scope[Value | Unavailable] = Scope({k: Value.constant(v, k) for k, v in model.scope.variables.items()})
+    scope.variables.update((declared.name, value) for declared, value in zip(program.inputs, inputs, strict=True))
+
+    roots = _producers(origins, outputs)
+    needed = set() if outputs else set(program.outputs)
+    live = live_ops(program, needed, roots)
+    needed.update(name for stable in outputs for name in (stable, stable.rpartition("#")[0]))
+    walk = Walk(Shared(program, registry(), needed), program.blocks[0], scope, Builder())
+    try:
+        walk.run([(walk.block.ops[index], origins[index]) for index in live])
+        if walk.shared.refusals:
+            raise UnsupportedError(_list_refusals(walk.shared.refusals))
+        fetched = _cut_outputs(walk, outputs) if outputs else _fetched(walk)
+    except BridgeError as error:
+        raise type(error)(f"{model.files[0]}: {error}") from error.__cause__
+    graph = Graph(inputs, walk.builder.nodes, fetched)
+    graph.remove_dead_nodes()
+    return Lowered(graph, walk.tensors, walk.shared.converted, walk.shared.unread)
+
+
+def _producers(origins: Sequence[Origin], outputs: Sequence[str]) -> set[int]:
+    """The positions of the ops that compute the tensors at which the model is cut."""
+    positions = {name: index for index, origin in enumerate(origins) for name in origin.outputs} if outputs else {}
+    for name in outputs:
+        if name not in positions:
+            from difflib import get_close_matches
+
+            near = "".join(f" (did you mean {match!r}?)" for match in get_close_matches(name, positions, 1))
+            raise UsageError(f"no op computes a tensor {name!r}{near}; `npu-bridge inspect --ops` lists them")
+    return {positions[name] for name in outputs}
+
+
+def _cut_outputs(walk: Walk, outputs: Sequence[str]) -> dict[str, Value]:
+    if missing := [name for name in outputs if name not in walk.tensors]:
+        raise UnsupportedError(f"{missing[0]!r} is a by-product for training, and cannot be an output")
+    return {name: walk.tensors[name] for name in outputs}
+
+
+def _fetched(walk: Walk) -> dict[str, Value]:
+    """The outputs by name. ONNX cannot name one twice, nor give an input's name to another tensor."""
+    program = walk.program
+    fetched: dict[str, Value] = {}
+    inputs = {declared.name for declared in program.inputs}
+    for position, (variable, name) in enumerate(zip(program.outputs, program.output_names, strict=True)):
+        try:
+            value = walk.value(variable, "X")
+        except BridgeError as error:
+            raise type(error)(f"fetch: {error}") from None
+        is_free = name not in fetched and (name not in inputs or (value.name == name and value.producer is None))
+        fetched[name if is_free else f"{name}#fetch{position}"] = value
+    return fetched
+
+
+def _list_refusals(refusals: Mapping[Origin, str]) -> str:
+    groups: dict[tuple[str, str], list[str]] = {}
+    for origin, reason in refusals.items():
+        groups.setdefault((origin.type, reason), []).append(origin.name)
+    lines = ["these ops are not supported:"]
+    for (op_type, reason), names in groups.items():
+        more = f" and {len(names) - OPS_NAMED_PER_REFUSAL} more" if len(names) > OPS_NAMED_PER_REFUSAL else ""
+        lines.append(f"  {op_type}: {reason} ({', '.join(names[:OPS_NAMED_PER_REFUSAL])}{more})")
+    return "\n".join(lines)

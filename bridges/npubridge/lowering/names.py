@@ -1,0 +1,28 @@
+"""Stable names for ops and tensors, derived from the program alone."""
+
+from __future__ import annotations
+
+from npubridge.frontend import Block, Program
+from npubridge.ir import Origin
+
+
+def name_ops(program: Program, block: Block | None = None) -> list[Origin]:
+    """An `Origin` for each op of a block, by default the main one.
+
+    An op is `type#position`, or `type#block.position` inside control flow. A tensor has its variable's name. Where a
+    variable holds several tensors in turn, the model's input or else the last has it, and the others `name#position`.
+    """
+    block = block or program.blocks[0]
+    prefix = f"{block.index}." if block.index else ""
+    owner = {name: index for index, op in enumerate(block.ops) for name in op.output_names()}
+    owner.update((declared.name, -1) for declared in program.inputs)
+    if block.index:
+        owner = {name: index for name, index in owner.items() if name in block.variables}
+    current: dict[str, str] = {}
+    origins = []
+    for index, op in enumerate(block.ops):
+        inputs = tuple([current.get(name, name) for name in op.input_names()])
+        written = {name: name if owner.get(name) == index else f"{name}#{prefix}{index}" for name in op.output_names()}
+        current.update(written)
+        origins.append(Origin(f"{op.type}#{prefix}{index}", op.type, inputs, tuple(written.values())))
+    return origins

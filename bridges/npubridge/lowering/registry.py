@@ -1,0 +1,108 @@
+"""Which converter handles which Paddle op. Ours are found the same way as a user's: through an entry point."""
+
+from __future__ import annotations
+
+import os
+import runpy
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from functools import cache
+from importlib.metadata import entry_points
+from typing import TYPE_CHECKING, TypeVar
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from npubridge.errors import UsageError
+from npubridge.frontend import Dialect
+from npubridge.ir import Builder, Value
+from npubridge.lowering.signature import Signature, parse_signature
+
+if TYPE_CHECKING:
+    from npubridge.lowering.op import Op
+
+ENTRY_POINT_GROUP = "npubridge.converters"
+BUILTIN = "builtin"
+
+# The first of the converter's `outputs`, or several by name. A list fills an argument with several variables.
+Results = Value | Sequence[Value] | Mapping[str, Value | Sequence[Value]]
+Convert = TypeVar("Convert", bound=Callable[["Op", Builder], Results])
+
+
+class Converter(Struct, frozen=True):
+    convert: Callable[[Op, Builder], Results]
+    outputs: tuple[str, ...]
+    ignores: frozenset[str]
+
+
+class Registry:
+    def __init__(self) -> None:
+        self.converters: dict[str, Converter] = {}  # by legacy type
+        self.signatures: dict[str, Signature] = {}  # by Paddle 3 name
+
+    def signature(self, name: str) -> Signature | None:
+        if (found := self.signatures.get(name)) is None and name.endswith("_") and name[:-1] in self.signatures:
+            return replace(self.signatures[name[:-1]], overwrites=0)
+        return found
+
+    def legacy_type(self, op_type: str, dialect: Dialect) -> str | None:
+        """The type under which this op's converter is registered, if it has one."""
+        if dialect is Dialect.PIR:
+            return signature.type if (signature := self.signature(op_type)) else None
+        return op_type if op_type in self.converters else None
+
+
+_registry = Registry()
+
+
+def converter(
+    *types: str,
+    pir: str | Iterable[str] = (),
+    outputs: str | Sequence[str] = "Out",
+    ignores: Iterable[str] = (),
+    override: bool = False,
+) -> Callable[[Convert], Convert]:
+    """Register a function as the converter of these legacy op `types`.
+
+    `pir` gives the `Signature`s of the same op in Paddle 3. `ignores` lists the attributes and inputs that cannot
+    change an inference result. Taking over an op that has a converter needs `override`.
+    """
+    names = (outputs,) if isinstance(outputs, str) else tuple(outputs)
+
+    def register(convert: Convert) -> Convert:
+        signatures: dict[str, Signature] = {}
+        for text in [pir] if isinstance(pir, str) else pir:
+            signatures.update(parse_signature(text, types, names))
+        taken = (_registry.converters.keys() & types) | (_registry.signatures.keys() & signatures)
+        if taken and not override:
+            raise UsageError(f"{min(taken)} already has a converter: pass override=True to replace it")
+        _registry.converters.update(dict.fromkeys(types, Converter(convert, names, frozenset(ignores))))
+        _registry.signatures.update(signatures)
+        return convert
+
+    return register
+
+
+@cache
+def registry() -> Registry:
+    """The converters of every installed package, ours first so that others can override them."""
+    for entry in sorted(entry_points(group=ENTRY_POINT_GROUP), key=lambda entry: (entry.name != BUILTIN, entry.name)):
+        _run_plugin(entry.value, entry.load)
+    return _registry
+
+
+def load_plugin(file: str | os.PathLike[str]) -> None:
+    """Run a Python file that registers converters, once in a process."""
+    registry()
+    _load_file(os.path.realpath(file))
+
+
+@cache
+def _load_file(path: str) -> None:
+    _run_plugin(path, lambda: runpy.run_path(path, run_name="npubridge_plugin"))
+
+
+def _run_plugin(name: str, run: Callable[[], object]) -> None:
+    try:
+        run()
+    except Exception as error:
+        raise UsageError(f"the converters in {name} did not load: {type(error).__name__}: {error}") from error

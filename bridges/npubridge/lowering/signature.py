@@ -1,0 +1,62 @@
+"""Binding a Paddle 3 op, whose operands are positional, to the names that its converter knows."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Sequence
+
+from msgspec import Struct
+
+from npubridge.errors import UnsupportedError
+from npubridge.frontend import OpInfo
+
+_SIGNATURE = re.compile(
+    r"(?P<names>[\w|]+)(?: as (?P<type>\w+))?\((?P<operands>[^;]*)(?:;(?P<renames>.*))?\)(?: -> (?P<results>.+))?"
+)
+
+
+class Signature(Struct, frozen=True):
+    """Parsed from text such as "sum as reduce_sum(X, dim; keepdim=keep_dim) -> Out".
+
+    - Names joined by `|` share the signature. `as` picks one of the converter's legacy types; the default is the
+      same name, or else the first.
+    - An operand that was an attribute before Paddle 3 takes that attribute's name.
+    - After `;`, Paddle 3's attribute names are paired with the legacy ones.
+    - The results default to the converter's `outputs`.
+    - An in-place op (`relu_`) also writes its first result to its first operand. Where a name with the underscore is
+      spelled out, it writes only to an operand marked `&`.
+    """
+
+    type: str
+    operands: tuple[str, ...]
+    results: tuple[str, ...]
+    renames: dict[str, str]
+    overwrites: int | None = None
+
+    def bind(self, op: OpInfo) -> OpInfo:
+        inputs = dict(zip(self.operands, op.inputs.values(), strict=False))
+        if any(list(op.inputs.values())[len(self.operands) :]):
+            raise UnsupportedError(f"it has {len(op.inputs)} operands, but only {len(self.operands)} are known")
+        outputs = dict(zip(self.results, op.outputs.values(), strict=False))
+        outputs.update(list(op.outputs.items())[len(self.results) :])
+        attrs = {self.renames.get(name, name): value for name, value in op.attrs.items()} if self.renames else op.attrs
+        return OpInfo(self.type, inputs, outputs, attrs)
+
+
+def parse_signature(text: str, types: Sequence[str], outputs: Sequence[str]) -> dict[str, Signature]:
+    """The signature for each Paddle 3 name in `text`."""
+    if (parts := _SIGNATURE.fullmatch(text)) is None:
+        raise ValueError(f"{text!r} is not a signature such as 'add(X, Y) -> Out'")
+    marked = _split(parts["operands"])
+    operands = tuple(operand.lstrip("&") for operand in marked)
+    overwrites = next((index for index, operand in enumerate(marked) if operand.startswith("&")), None)
+    results = _split(parts["results"]) or tuple(outputs)
+    renames = dict(pair.split("=") for pair in _split(parts["renames"]))
+    return {
+        name: Signature(parts["type"] or (name if name in types else types[0]), operands, results, renames, overwrites)
+        for name in parts["names"].split("|")
+    }
+
+
+def _split(text: str | None) -> tuple[str, ...]:
+    return tuple((text or "").replace(",", " ").split())

@@ -1,0 +1,86 @@
+"""Local rewriting: one sweep offers each node to the rules for its operator, in execution order."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Callable, Iterable, Sequence
+from typing import TypeVar
+
+from npubridge.ir import Builder, Graph, Node, Operator, Origin, Value
+
+OperatorT = TypeVar("OperatorT", bound=Operator)
+MAX_ORIGINS = 64  # keeps folding a long chain linear
+
+
+class Rewriter(Builder):
+    """The builder that a rule is handed. It knows how often each value is read."""
+
+    def __init__(self, origins: tuple[Origin, ...] = ()) -> None:
+        super().__init__(origins)
+        self.readers: Counter[Value] = Counter()
+
+    def absorb(self, x: Value, kind: type[OperatorT]) -> tuple[OperatorT, Sequence[Value]] | None:
+        """Like `made_by`, if only the current node reads `x`. What is built next also stems from that producer."""
+        found = self.made_by(x, kind) if self.readers[x] == 1 else None
+        if found and x.producer:
+            self.origins = tuple(dict.fromkeys(x.producer.origins[:MAX_ORIGINS] + self.origins))
+        return found
+
+
+# Looks back from a node, and returns values equal to its results, or None to leave it.
+Rule = Callable[[Rewriter, Node], Value | Sequence[Value] | None]
+Rules = Iterable[tuple[type[Operator], Rule]]
+
+
+def rewrite(graph: Graph, rules: Rules) -> bool:
+    """Sweep `graph` and the bodies in it once, in place; returns whether anything changed.
+
+    The first rule that answers wins. A rule for `Operator` sees every node. Later nodes see what a rule built, but
+    it is not itself offered to the rules before the next sweep.
+    """
+    rules = list(rules)
+    graphs = [graph, *(body for node in graph.all_nodes() for body in node.op.bodies)]
+    return any([_sweep(each, rules) for each in graphs])  # noqa: C419 - every graph is swept
+
+
+def _sweep(graph: Graph, rules: list[tuple[type[Operator], Rule]]) -> bool:
+    g = Rewriter()
+    g.readers.update(value for node in graph.nodes for value in node.inputs)
+    g.readers.update(graph.outputs.values())
+    by_kind: dict[type[Operator], list[Rule]] = {}
+    replaced: dict[Value, Value] = {}
+    for node in graph.nodes:
+        if replaced:
+            node.inputs = [replaced.get(value, value) for value in node.inputs]
+        if (kind := type(node.op)) not in by_kind:
+            by_kind[kind] = [rule for handled, rule in rules if issubclass(kind, handled)]
+        mark = len(g.nodes)
+        for rule in by_kind[kind]:
+            g.origins = node.origins
+            if (answer := rule(g, node)) is not None:
+                results = [answer] if isinstance(answer, Value) else answer
+                replaced.update(zip(node.outputs, results, strict=True))
+                _account(g.readers, node, g.nodes[mark:], results)
+                break
+            del g.nodes[mark:]
+        else:
+            g.nodes.append(node)
+    if replaced:
+        graph.nodes = g.nodes
+        graph.outputs = {name: replaced.get(value, value) for name, value in graph.outputs.items()}
+        graph.remove_dead_nodes()
+    return bool(replaced)
+
+
+def _account(readers: Counter[Value], old: Node, built: list[Node], results: Sequence[Value]) -> None:
+    """Move the readers and names of `old`'s results to the new ones, and release what nothing reads any more."""
+    readers.update(value for node in built for value in node.inputs)
+    for before, after in zip(old.outputs, results, strict=True):
+        readers[after] += readers.pop(before, 0)
+        after.name = after.name or before.name
+    unread = [old, *(node for node in built if not any(readers[value] for value in node.outputs))]
+    while unread:
+        for value in unread.pop().inputs:
+            readers[value] -= 1
+            if not readers[value] and value.producer and not any(readers[each] for each in value.producer.outputs):
+                unread.append(value.producer)
