@@ -92,8 +92,7 @@ class PaddleDraw(Draw):
         layer = self.case.build(self)
         if isinstance(layer, paddle.nn.Layer):
             layer.eval()
-        options = {"full_graph": True} if VERSION == 3 else {}
-        paddle.jit.save(paddle.jit.to_static(layer, input_spec=self._inputs, **options), prefix)
+        paddle.jit.save(paddle.jit.to_static(layer, input_spec=self._inputs, full_graph=True), prefix)
 
     def _save_graph(self, prefix):
         paddle.enable_static()
