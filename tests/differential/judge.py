@@ -14,6 +14,8 @@ import npubridge
 from differential.compare import require
 from differential.draws import OPSETS
 from npubridge.errors import BridgeError, UnsupportedError
+from npubridge.frontend import load
+from npubridge.lowering import lower
 
 PASSES = ("pass", "pass at a higher opset", "pass with --shape")
 FAILURES = ("wrong", "invalid", "unread", "unsupported", "crash")
@@ -44,13 +46,15 @@ def judge(case, folder, target=None, opset=None):
         else:
             kind, used_opset = _convert(folder, opset or facts["opset"], shapes)
             got = _run_onnx(folder / "model.onnx", used_opset, feeds, facts["outputs"])
-        lowered = _lower(folder / "model", shapes if target or kind == "pass with --shape" else None)
+        lowered = lower(load(folder / "model"), shapes if target or kind == "pass with --shape" else None)
     except Invalid as error:
         return Verdict("invalid", str(error))
     except BridgeError as error:
+        # The path holds the case's name, which a pattern must not match.
+        message = re.sub(rf"{re.escape(str(folder))}\S* ?", "", str(error))
         patterns = ("no kernel", *case.refusals, *facts["refusals"])
-        legitimate = any(re.search(pattern, str(error)) for pattern in patterns)
-        return Verdict("refused" if legitimate else "unsupported", f"{type(error).__name__}: {error}")
+        legitimate = any(re.search(pattern, message) for pattern in patterns)
+        return Verdict("refused" if legitimate else "unsupported", f"{type(error).__name__}: {message}")
     except Exception as error:
         frames = traceback.extract_tb(error.__traceback__)[-4:]
         places = " < ".join(f"{Path(frame.filename).name}:{frame.lineno}" for frame in reversed(frames))
@@ -62,13 +66,6 @@ def judge(case, folder, target=None, opset=None):
     if unread := {op_type: sorted(names) for op_type, names in lowered.unread.items() if names}:
         return Verdict("unread", f"attributes neither read nor declared irrelevant: {unread}")
     return Verdict(kind, converted=frozenset(lowered.converted))
-
-
-def _lower(model, shapes):
-    from npubridge.frontend import load
-    from npubridge.lowering import lower
-
-    return lower(load(model), shapes=shapes) if shapes else lower(load(model))
 
 
 def _convert(folder, opset, shapes):

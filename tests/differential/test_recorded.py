@@ -11,6 +11,7 @@ from differential.harness import FORMULA, all_cases, find_case
 from differential.judge import PASSES, judge
 from differential.sources import Sources
 from differential.trial import Trial
+from npubridge.lowering import registry
 
 FORMULA_DRAWS = 8
 RECORDED = [case for case in all_cases() if FORMULA not in case.sources]
@@ -43,8 +44,6 @@ def test_formula(case):
 
 
 def test_every_converter_has_a_case():
-    from npubridge.lowering import registry
-
     used = set().union(*(verdict.converted for case in all_cases() for verdict in replay(case.name).values()))
     untested = sorted(set(registry().converters) - used)
     assert not untested, f"no recorded draw or formula uses {', '.join(untested)}"

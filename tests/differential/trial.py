@@ -47,7 +47,7 @@ class Trial:
             lines.append("  too few draws pass")
         for kind in ("discarded", "refused"):
             for count, _, verdict in _distinct(self.having(kind)):
-                lines.append(f"  {kind} x{count}: {verdict.detail[:200]}")
+                lines.append(f"  {kind} x{count}: {' '.join(verdict.detail.split())[:260]}")
         for count, folder, verdict in _distinct(self.having(*FAILURES)):
             lines.append(describe(folder, verdict, count))
         return "\n".join(lines)
@@ -67,7 +67,7 @@ def _distinct(verdicts):
     """The first of each group of verdicts that differ only in their numbers, with its size. The worst come first."""
     groups = {}
     for folder, verdict in verdicts.items():
-        wording = re.sub(r"\[[-\d, ]*\]|-?\d[\d.e-]*", "", verdict.detail)[:100]
+        wording = re.sub(r"\[[-\d, ]*\]|-?\d[\d.e-]*", "", verdict.detail)[:160]
         groups.setdefault((verdict.kind, wording), []).append(folder)
     ranked = sorted(groups.items(), key=lambda group: (group[0][0] != "wrong", -len(group[1])))
     return [(len(folders), folders[0], verdicts[folders[0]]) for _, folders in ranked[:SHOWN]]
