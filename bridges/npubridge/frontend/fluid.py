@@ -8,7 +8,7 @@ from typing import Any
 
 from npubridge.errors import ModelError, UnsupportedError
 from npubridge.frontend.files import File
-from npubridge.frontend.limits import MAX_NESTING
+from npubridge.frontend.limits import MAX_NESTING, too_deep
 from npubridge.frontend.program import Block, BlockRef, Dialect, OpInfo, Program, VarInfo
 from npubridge.ir.dtypes import DType
 
@@ -64,6 +64,7 @@ def assemble(file: File, dialect: Dialect, blocks: list[Block]) -> Program:
     fetches = _by_column(file, [op for op in main.ops if op.type == "fetch"])
     if not fetches:
         raise no_outputs(file)
+    _check_fetched_last(file, main.ops)
     main.ops = [op for op in main.ops if op.type not in ("feed", "fetch")]
     if undeclared := [name for name in feeds if name not in main.variables]:
         raise file.damaged(f"its input {undeclared[0]!r} is not declared")
@@ -77,10 +78,6 @@ def no_outputs(file: File) -> ModelError:
         f"{file.path} has no outputs (fetch ops), so it is a training program or was cut short. "
         "Export the model with paddle.jit.save or paddle.static.save_inference_model."
     )
-
-
-def too_deep(file: File) -> ModelError:
-    return ModelError(f"{file.path} nests control flow more than {MAX_NESTING} deep, which is the limit.")
 
 
 def block(index: int, variables: Iterable[VarInfo], ops: list[OpInfo]) -> Block:
@@ -113,6 +110,16 @@ def _by_column(file: File, ops: list[OpInfo]) -> list[str]:
         if columns.setdefault(column, names[0]) != names[0]:
             raise file.damaged(f"{columns[column]!r} and {names[0]!r} are both {op.type} number {column}")
     return [columns[column] for column in sorted(columns)]
+
+
+def _check_fetched_last(file: File, ops: list[OpInfo]) -> None:
+    """Outputs are read when the program ends, so nothing may overwrite one after its fetch."""
+    fetched: set[str] = set()
+    for op in ops:
+        if op.type == "fetch":
+            fetched.update(op.input_names())
+        elif fetched and (clash := fetched.intersection(op.output_names())):
+            raise UnsupportedError(f"{file.path} overwrites its output {min(clash)!r} after fetching it.")
 
 
 def _check_nesting(file: File, blocks: list[Block]) -> None:

@@ -23,6 +23,7 @@ class Kind(Enum):
     ZIP = auto()
     WEB_PAGE = auto()
     JSON = auto()
+    UTF16 = auto()
     UNKNOWN = auto()
 
 
@@ -36,6 +37,7 @@ _SIGNATURES = (
     (Kind.LITE, rb"[\x00-\x09]\x00[\x00\x20-\x7e].{15}.{4}\x00{4}"),  # meta version, release, topology size
     (Kind.PIR, rb'(\xef\xbb\xbf)?\s*\{\s*"(base_code|program)"'),
     (Kind.JSON, rb"(\xef\xbb\xbf)?\s*[{\[]"),
+    (Kind.UTF16, rb"\xff\xfe|\xfe\xff"),
     (Kind.ARCHIVE, rb"\x1f\x8b|BZh[1-9]|\xfd7zXZ|.{257}ustar"),
     (Kind.LFS_POINTER, rb"version https://git-lfs"),
     (Kind.CHECKPOINT, rb"\x80[\x02-\x05]"),  # a pickle
@@ -50,7 +52,7 @@ _DESCRIPTIONS = {
     Kind.PIR: "is a program. Were the program and the weights swapped?",
     Kind.LITE: "is a Paddle-Lite model, which holds its own weights. Name it as the model.",
     Kind.WEIGHTS: "holds weights. Were the program and the weights swapped?",
-    Kind.ARCHIVE: "is an archive. Unpack it first.",
+    Kind.ARCHIVE: "is an archive. Name the archive itself as the model, or unpack it.",
     Kind.EMPTY: "is empty. Download or export the model again.",
     Kind.LFS_POINTER: "is a Git LFS pointer. Run `git lfs pull` to fetch the file itself.",
     Kind.CHECKPOINT: f"is a training checkpoint, which holds no program. {_EXPORT}",
@@ -58,7 +60,8 @@ _DESCRIPTIONS = {
     Kind.ZIP: "is a zip archive, or a PyTorch checkpoint. If it holds a Paddle model, unpack it first.",
     Kind.WEB_PAGE: "is a web page, which a failed download leaves behind. Download the model again.",
     Kind.JSON: 'is JSON, but does not start with the "base_code" of a Paddle 3 program.',
-    Kind.UNKNOWN: "is in no format that Paddle writes. It may be damaged or encrypted.",
+    Kind.UTF16: "is UTF-16 text. Save it as UTF-8, as Paddle wrote it.",
+    Kind.UNKNOWN: "is neither a Paddle program nor weights. If it should be, it is damaged or encrypted.",
 }
 
 

@@ -9,7 +9,7 @@ from typing import Any
 from google.protobuf.message import DecodeError
 
 from npubridge.errors import UnsupportedError
-from npubridge.frontend import fluid
+from npubridge.frontend import fluid, limits
 from npubridge.frontend.attributes import LazyAttributes
 from npubridge.frontend.files import File
 from npubridge.frontend.fluid import AttrType, VarKind
@@ -25,10 +25,13 @@ def read_program(file: File) -> tuple[Program, list[VarInfo]]:
         descs = ProgramDesc.FromString(file.data).blocks
     except DecodeError as error:
         raise file.damaged("the program is cut short or corrupt") from error
+    limits.check_op_count(file, sum(len(desc.ops) for desc in descs))
     blocks = [_block(file, index, desc, len(descs)) for index, desc in enumerate(descs)]
     optimised = any(fluid.KERNEL_TYPE in op.attrs for block in blocks for op in block.ops[:1] + block.ops[-1:])
     program = fluid.assemble(file, Dialect.LITE if optimised else Dialect.LEGACY, blocks)
     stored = {var.name: var for block in reversed(blocks) for var in block.variables.values() if var.persistable}
+    if optimised:  # the optimiser merges weights without updating their declarations
+        return program, [VarInfo(name) for name in stored]
     return program, list(stored.values())
 
 

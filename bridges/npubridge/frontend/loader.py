@@ -9,7 +9,7 @@ from npubridge.errors import ModelError, UsageError
 from npubridge.frontend import locate
 from npubridge.frontend.files import Disk, File, Storage, readable
 from npubridge.frontend.kinds import PROGRAMS, Kind, identify, wrong_kind
-from npubridge.frontend.limits import MAX_PROGRAM_BYTES
+from npubridge.frontend.limits import MAX_PROGRAM_BYTES, check_shape
 from npubridge.frontend.program import Dialect, Model, Program, VarInfo
 from npubridge.frontend.tensors import StoredTensor, to_scope
 
@@ -24,6 +24,8 @@ def load(path: str | os.PathLike[str], params: str | os.PathLike[str] | None = N
     path, weights = Path(path), None if params is None else Path(params)
     if weights is not None and _DISK.size(weights) is None:
         raise UsageError(f"The weights file {weights} does not exist.")
+    if path.name.endswith(".pdiparams.info"):  # notes on the weights beside it
+        path = path.with_suffix("")
     with readable(path):
         is_folder = path.is_dir()
     if is_folder:
@@ -65,6 +67,8 @@ def _read(storage: Storage, path: Path, weights: Path | None) -> Model:
     else:
         program, stored = _read_program(file, kind)
         tensors, files = _read_weights(storage, program, path, stored, weights)
+    for var in program.inputs:
+        check_shape(file, f"the input {var.name!r}", var.shape or ())
     model = Model(program, to_scope(file, program, tensors), [path, *files])
     if program.dialect is Dialect.LITE:
         from npubridge.frontend.lite.restore import restore
@@ -107,6 +111,8 @@ def _read_weights(
 ) -> tuple[dict[str, StoredTensor], list[Path]]:
     from npubridge.frontend import weights
 
+    if explicit and any(explicit.name == var.name for var in stored) and explicit.parent == path.parent:
+        explicit = None  # the file of one weight among many
     combined = explicit or locate.named_weights(storage, path)
     if not stored:
         return {}, [combined] if combined else []

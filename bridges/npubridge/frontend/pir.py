@@ -12,8 +12,8 @@ from msgspec import Raw
 from npubridge.errors import UnsupportedError
 from npubridge.frontend import pir_schema as schema
 from npubridge.frontend.files import File
-from npubridge.frontend.fluid import no_outputs, too_deep
-from npubridge.frontend.limits import MAX_NESTING
+from npubridge.frontend.fluid import no_outputs
+from npubridge.frontend.limits import MAX_NESTING, check_op_count, too_deep
 from npubridge.frontend.pir_schema import Attributes, Body, Op, Result, bare
 from npubridge.frontend.program import Block, BlockRef, Dialect, OpInfo, Program, VarInfo
 
@@ -25,10 +25,10 @@ _DROPOUT_STATE = "4"  # the operand of `rnn` that only training uses
 
 def read_program(file: File) -> tuple[Program, list[VarInfo]]:
     """The program, and the weights that were saved with it."""
-    text = file.data[len(BOM_UTF8) :] if file.data[: len(BOM_UTF8)] == BOM_UTF8 else file.data
+    text = bytes(file.data).removeprefix(BOM_UTF8)
     try:
-        # A copy: attributes are decoded later, when the file may have changed.
-        main = schema.decode_document(bytes(text)).program.regions[0].blocks[0]
+        main = schema.decode_document(text).program.regions[0].blocks[0]
+        check_op_count(file, len(main.ops))
         return _Reader(file, main).read()
     except RecursionError as error:
         raise too_deep(file) from error

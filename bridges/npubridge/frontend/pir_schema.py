@@ -110,10 +110,10 @@ def declared_type(tagged: Tagged) -> VarInfo | list[VarInfo] | None:
 
 def _tensor_type(tag: str, data: Any) -> VarInfo:
     kind = bare(tag)
-    if kind not in ("t_dtensor", "t_dtensor_array"):
+    if kind not in ("t_dtensor", "t_dense_tensor_array"):
         return VarInfo("")
     shape = tuple(_integers(data[1]))
-    return VarInfo("", _ELEMENT_TYPES.get(bare(data[0]["#"])), shape, is_array=kind == "t_dtensor_array")
+    return VarInfo("", _ELEMENT_TYPES.get(bare(data[0]["#"])), shape, is_array=kind == "t_dense_tensor_array")
 
 
 def _integers(data: Any) -> list[int]:

@@ -11,7 +11,7 @@ import numpy as np
 from npubridge.errors import UnsupportedError
 from npubridge.frontend.files import File
 from npubridge.frontend.fluid import known_dtype
-from npubridge.frontend.limits import MAX_ELEMENTS, MAX_RANK
+from npubridge.frontend.limits import check_shape
 from npubridge.frontend.program import Program
 from npubridge.frontend.scope import Scope
 from npubridge.ir.dtypes import Array
@@ -49,10 +49,9 @@ class StoredTensor(NamedTuple):
 
 
 def byte_size(file: File, dtype: int, shape: Sequence[int]) -> int:
-    if len(shape) > MAX_RANK:
-        raise file.damaged(f"a weight has {len(shape)} dimensions, and the limit is {MAX_RANK}")
-    if min(shape, default=0) < 0 or math.prod(size or 1 for size in shape) > MAX_ELEMENTS:
-        raise file.damaged(f"a weight has the shape {list(shape)}, and the limit is {MAX_ELEMENTS:,} elements")
+    check_shape(file, "a weight", shape)
+    if min(shape, default=0) < 0:
+        raise file.damaged(f"a weight has the shape {list(shape)}")
     if known := known_dtype(dtype):
         return math.prod(shape) * known.itemsize
     if dtype not in _FOREIGN_DTYPES:
