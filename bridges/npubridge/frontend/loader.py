@@ -58,15 +58,22 @@ def _with_suffix(prefix: Path) -> Path:
 
 
 def _read(storage: Storage, path: Path, weights: Path | None) -> Model:
-    kind = Kind.LITE if path.name == locate.LITE_PAIR[0] else identify(storage, path)
-    if kind not in PROGRAMS:
-        raise wrong_kind(path, kind, "a Paddle inference model")
+    kind = identify(storage, path)
     file = storage.open(path)
+    files: list[Path] = []
     if kind is Kind.LITE:
-        program, tensors, files = _read_lite(storage, file, weights)
-    else:
+        from npubridge.frontend.lite.container import read_single
+
+        if weights is not None:
+            raise UsageError(f"{path} holds its own weights, so it takes no weights file.")
+        program, tensors = read_single(file)
+    elif path.name == locate.LITE_PAIR[0]:
+        program, tensors, files = _read_lite_pair(storage, file, weights)
+    elif kind in PROGRAMS and path.suffix != ".pdiparams":
         program, stored = _read_program(file, kind)
         tensors, files = _read_weights(storage, program, path, stored, weights)
+    else:
+        raise wrong_kind(path, kind, "weights" if kind in PROGRAMS else "a Paddle inference model")
     for var in program.inputs:
         check_shape(file, f"the input {var.name!r}", var.shape or ())
     model = Model(program, to_scope(file, program, tensors), [path, *files])
@@ -89,21 +96,20 @@ def _read_program(file: File, kind: Kind) -> tuple[Program, list[VarInfo]]:
     return legacy.read_program(file)
 
 
-def _read_lite(
-    storage: Storage, file: File, weights: Path | None
+def _read_lite_pair(
+    storage: Storage, file: File, explicit: Path | None
 ) -> tuple[Program, dict[str, StoredTensor], list[Path]]:
-    from npubridge.frontend.lite import container
+    from npubridge.frontend.lite.container import read_pair
 
-    if file.path.name != locate.LITE_PAIR[0] and weights is None:
-        return *container.read_single(file), []
-    if weights is not None and identify(storage, file.path) is Kind.LITE:
-        raise UsageError(f"{file.path} holds its own weights, so it takes no weights file.")
-    if weights is not None:
-        return *container.read_pair(file, _DISK.open(weights)), [weights]
-    weights = file.path.with_name(locate.LITE_PAIR[1])
-    if storage.size(weights) is None:
+    weights = explicit or file.path.with_name(locate.LITE_PAIR[1])
+    weights_storage = _DISK if explicit else storage
+    if weights_storage.size(weights) is None:
         raise ModelError(f"The weights of {file.path} are missing: there is no {weights.name} beside it.")
-    return *container.read_pair(file, storage.open(weights)), [weights]
+    for source, path in ((storage, file.path), (weights_storage, weights)):
+        # These files have no signature, so only an unmistakable stranger can be told from them.
+        if (kind := identify(source, path)) in (Kind.EMPTY, Kind.LFS_POINTER, Kind.WEB_PAGE, Kind.ONNX):
+            raise wrong_kind(path, kind, "part of a Paddle-Lite model")
+    return *read_pair(file, weights_storage.open(weights)), [weights]
 
 
 def _read_weights(

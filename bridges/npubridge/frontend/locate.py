@@ -82,7 +82,8 @@ def _programs_among(storage: Storage, files: list[Path]) -> list[Path]:
         for file in files
         if named_as_program(file) or (file.suffix == ".json" and identify(storage, file) is Kind.PIR)
     ]
-    return programs or [file for file in files if file.name != LITE_PAIR[1] and identify(storage, file) in PROGRAMS]
+    others = (file for file in files if file.name != LITE_PAIR[1] and file.suffix not in _WEIGHTS_SUFFIXES)
+    return programs or [file for file in others if identify(storage, file) in PROGRAMS]
 
 
 def _visible(storage: Storage, folder: Path) -> tuple[list[Path], list[Path]]:
