@@ -1,0 +1,135 @@
+"""The Predictor: finds or builds the bundle that fits a call's shapes, and runs it."""
+
+from __future__ import annotations
+
+import tempfile
+from collections.abc import Mapping
+from functools import partial
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from npubridge.bundle import TensorSpec, is_bundle
+from npubridge.bundle.manifest import StrPath
+from npubridge.errors import UsageError
+from npubridge.frontend import Model
+from npubridge.ir.dtypes import Array
+from npubridge.predictor.disk_cache import DiskCache
+from npubridge.predictor.recent import Recent
+from npubridge.predictor.snapshot import digest
+from npubridge.runtime import BackendConfig, PartitionInfo, Runner, TimedRun, check_inputs, parse_backend_config
+from npubridge.runtime.runner import open_backend
+
+if TYPE_CHECKING:
+    from npubridge.predictor.builder import Builder, Shapes
+
+
+class Predictor:
+    """Runs a bundle, or a Paddle model. Safe to call from several threads.
+
+    From a model and a `target`, it compiles for each set of input shapes that it meets, and keeps the `cache_size`
+    most recent in memory. With `cache_dir` they persist, up to `cache_dir_bytes`. Without a target, the whole model
+    runs on the host. `compile_options` are those of `npubridge.compile`.
+    """
+
+    inputs: tuple[TensorSpec, ...]
+    outputs: tuple[TensorSpec, ...]
+
+    def __init__(
+        self,
+        model_or_bundle: StrPath | Model,
+        target: Any = None,
+        *,
+        backend: str = "cpu",
+        backend_config: BackendConfig = (),
+        allow_fallback: bool = False,
+        cache_dir: StrPath | None = None,
+        cache_size: int = 8,
+        cache_dir_bytes: int = 4 << 30,
+        **compile_options: Any,
+    ) -> None:
+        if not isinstance(cache_size, int) or cache_size < 1:
+            raise UsageError(f"cache_size is {cache_size!r}. It counts sets of shapes, and must be 1 or more.")
+        settings = parse_backend_config(backend, backend_config)
+        self._settings = [settings.backend, *settings.canonical()]
+        self._load = partial(
+            Runner, backend=settings.backend, backend_config=settings.canonical(), allow_fallback=allow_fallback
+        )
+        self._disk = None if cache_dir is None else DiskCache(Path(cache_dir), cache_dir_bytes)
+        self._runners: Recent[Shapes, Runner] = Recent(cache_size)
+        self._only: Runner | None = None  # set when one bundle serves every call
+        self.builds = 0  # how often this object has compiled
+
+        if not isinstance(model_or_bundle, Model) and is_bundle(model_or_bundle):
+            self._only = self._load(model_or_bundle)
+            _refuse_recompiling(model_or_bundle, self._only.manifest.target, target, compile_options)
+            self.inputs, self.outputs = self._only.inputs, self._only.outputs
+            return
+        if target is None and settings.backend != "cpu":
+            raise UsageError(f"without a target nothing would run on the {backend} backend. Name one, as target='qnn'.")
+        open_backend(settings)  # a missing backend is reported now, not at the first call
+
+        from npubridge.predictor.builder import Builder  # running a bundle needs none of the compiler
+
+        builder = Builder(model_or_bundle, target, compile_options)
+        self.inputs, self.outputs = builder.inputs, builder.outputs
+        if target is None or all(spec.is_static for spec in self.inputs):
+            self._only = self._find_or_build(builder, tuple(spec.shape for spec in self.inputs))
+        else:
+            self._builder = builder
+
+    @property
+    def partitions(self) -> tuple[PartitionInfo, ...]:
+        """Each one's place and backend. Where they depend on the shapes: those of the latest call, if any."""
+        runner = self._only or self._runners.newest()
+        return runner.partitions if runner else ()
+
+    @property
+    def notice(self) -> str | None:
+        """Says so when `partitions` meant for the NPU run on a stand-in or a simulator."""
+        runner = self._only or self._runners.newest()
+        return runner.notice if runner else None
+
+    def run(self, feeds: Mapping[str, object]) -> dict[str, Array]:
+        """From numpy arrays or DLPack tensors by name, to arrays in fetch order that no later call overwrites."""
+        return self.run_timed(feeds).outputs
+
+    def run_timed(self, feeds: Mapping[str, object]) -> TimedRun:
+        """As `run`, with the time that each partition took."""
+        if self._only:
+            return self._only.run_timed(feeds)
+        arrays = check_inputs(feeds, self.inputs)
+        shapes = tuple(array.shape for array in arrays.values())
+        return self._runners.get(shapes, partial(self._find_or_build, self._builder)).run_timed(arrays)
+
+    def _find_or_build(self, builder: Builder, shapes: Shapes) -> Runner:
+        if self._disk is None:
+            with tempfile.TemporaryDirectory(prefix="npubridge-", ignore_cleanup_errors=True) as folder:
+                return self._build(builder, shapes, Path(folder, "bundle"))
+        fingerprint = builder.fingerprint(shapes)
+        key = digest([fingerprint, self._settings])
+        if runner := self._disk.open(key, self._load):
+            return runner
+        with self._disk.building() as bundle:
+            runner = self._build(builder, shapes, bundle)
+            if builder.fingerprint(shapes) == fingerprint:  # else a file that an option names changed meanwhile
+                self._disk.keep(key, bundle)
+        return runner
+
+    def _build(self, builder: Builder, shapes: Shapes, bundle: Path) -> Runner:
+        builder.build(shapes, bundle)
+        self.builds += 1
+        return self._load(bundle)
+
+
+def _refuse_recompiling(bundle: StrPath, compiled_for: str, target: Any, options: Mapping[str, object]) -> None:
+    given = [name for name, value in options.items() if value is not None]
+    if target is not None and target != compiled_for:
+        from npubridge.targets import load_target
+
+        if load_target(target).name != compiled_for:
+            given.insert(0, "target")
+    if given:
+        raise UsageError(
+            f"{bundle} is a bundle, compiled already for {compiled_for}, so {', '.join(given)} cannot apply. "
+            "Leave that out, or pass the Paddle model."
+        )

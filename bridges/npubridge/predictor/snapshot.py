@@ -1,0 +1,91 @@
+"""A model that no longer depends on its files, and digests of what goes into a build."""
+
+import hashlib
+import os
+import pickle
+from collections.abc import Mapping
+from pathlib import Path
+from types import SimpleNamespace
+from typing import Any
+
+import numpy as np
+from msgspec.structs import replace
+
+from npubridge.errors import ModelError, UsageError
+from npubridge.frontend import Model, Scope
+from npubridge.frontend.attributes import LazyAttributes
+
+
+class _Decoded(LazyAttributes):
+    """Attributes read out of their file. One that cannot be read is still an error only if it is asked for."""
+
+    def __init__(self, attrs: Mapping[str, Any]) -> None:
+        super().__init__()
+        self._values: dict[str, tuple[Any, str | None]] = {}
+        for name in attrs:
+            try:
+                self._values[name] = attrs[name], None
+            except ModelError as error:
+                self._values[name] = None, str(error)
+
+    def _index(self) -> dict[str, Any]:
+        return self._values
+
+    def _decode(self, name: str, encoded: tuple[Any, str | None]) -> Any:
+        value, error = encoded
+        if error:
+            raise ModelError(error)
+        return value
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """For `digest`."""
+        return dict, (self._values,)
+
+
+def detached(model: Model) -> Model:
+    """A copy in memory. A loaded model maps its files, and would change or crash if they were written over."""
+    blocks = [
+        replace(block, ops=[replace(op, attrs=_Decoded(op.attrs)) for op in block.ops])
+        for block in model.program.blocks
+    ]
+    weights = {name: array.copy() for name, array in model.scope.variables.items()}
+    for array in weights.values():
+        array.flags.writeable = False
+    return replace(model, program=replace(model.program, blocks=blocks), scope=Scope(weights))
+
+
+def model_digest(model: Model) -> str:
+    """Of a detached model's program and weights, wherever they came from."""
+    return digest([model.program, sorted(model.scope.variables.items())])
+
+
+def digest(value: object) -> str:
+    """Unambiguous, and the same in every process. Pickle only spells the value out: nothing is ever loaded."""
+    hasher = hashlib.sha256()
+    pickler = pickle.Pickler(SimpleNamespace(write=hasher.update), protocol=5)
+    pickler.fast = True  # otherwise the bytes depend on which equal objects happen to be one object
+    pickler.dump(value)
+    return hasher.hexdigest()
+
+
+def with_file_contents(option: Any) -> object:
+    """A compile option as plain data, in which a path brings along the digest of what it names."""
+    if isinstance(option, str | os.PathLike):
+        return os.fspath(option), content_digest(Path(option)) if os.path.exists(option) else None  # noqa: PTH110
+    if isinstance(option, Mapping):
+        return sorted((str(key), with_file_contents(value)) for key, value in option.items())
+    if isinstance(option, list | tuple):
+        return [with_file_contents(item) for item in option]
+    if isinstance(option, set | frozenset):
+        return [with_file_contents(item) for item in sorted(option)]
+    if option is None or isinstance(option, int | float | np.ndarray | np.generic):
+        return option
+    raise UsageError(f"cache_dir cannot tell when an option like {option!r} changes. Pass plain data, or a path.")
+
+
+def content_digest(path: Path) -> str:
+    """Of a file, or of the files in a folder."""
+    if path.is_dir():
+        return digest([(file.name, content_digest(file)) for file in sorted(path.iterdir()) if file.is_file()])
+    with path.open("rb") as stream:
+        return hashlib.file_digest(stream, "sha256").hexdigest()
