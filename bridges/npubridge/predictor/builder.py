@@ -54,6 +54,6 @@ class Builder:
                 self.target and self.target.fingerprint,
                 shapes,
                 with_file_contents(self._options),
-                with_file_contents(os.environ.get("SUBGRAPH_PARTITION_CONFIG_FILE") or None),
+                with_file_contents(os.environ.get("SUBGRAPH_PARTITION_CONFIG_FILE")),
             ]
         )

@@ -71,7 +71,10 @@ def digest(value: object) -> str:
 def with_file_contents(option: Any) -> object:
     """A compile option as plain data, in which a path brings along the digest of what it names."""
     if isinstance(option, str | os.PathLike):
-        return os.fspath(option), content_digest(Path(option)) if os.path.exists(option) else None  # noqa: PTH110
+        try:
+            return os.fspath(option), content_digest(Path(option)) if option else None
+        except (OSError, ValueError):  # not a path; or if it should be one, the compiler will say so
+            return os.fspath(option), None
     if isinstance(option, Mapping):
         return sorted((str(key), with_file_contents(value)) for key, value in option.items())
     if isinstance(option, list | tuple):
