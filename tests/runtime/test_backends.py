@@ -1,3 +1,5 @@
+import subprocess
+import sys
 from concurrent.futures import ThreadPoolExecutor
 from importlib.util import find_spec
 from pathlib import Path
@@ -9,7 +11,7 @@ from npubridge.errors import BackendError, BundleError, UsageError
 from npubridge.runtime import Runner, precompile
 from npubridge.runtime.ort import ort
 from npubridge.runtime.providers import library_name
-from support.bundles import spec, write_bundle, write_split_bundle
+from support.bundles import contents, spec, write_bundle, write_split_bundle
 
 needs_qnn = pytest.mark.skipif(not find_spec("onnxruntime_qnn"), reason="needs the qnn extra")
 X = np.array([[-1, 2, 0], [3, -4, 5]], np.float32)
@@ -100,6 +102,14 @@ def test_qnn_is_looked_up_in_the_backend_directory(tmp_path):
         Runner(bundle, "qnn", {"backend-directory": tmp_path})
     with pytest.raises(BackendError, match="device-id is 7"):
         Runner(bundle, "qnn", "device-id=7")
+
+
+@needs_qnn
+def test_a_binary_does_not_depend_on_its_folder(tmp_path):
+    script = "import sys, npubridge.runtime as runtime; runtime.precompile(sys.argv[1])"
+    for name in "ab":  # in processes of their own, because QNN numbers the graphs that it compiles
+        subprocess.run([sys.executable, "-c", script, write_split_bundle(tmp_path / name)], check=True)
+    assert contents(tmp_path / "a") == contents(tmp_path / "b")
 
 
 @needs_qnn

@@ -42,7 +42,8 @@ def _precompiled(folder: Path, partition: Partition, qnn: QnnBackend, version: i
     options.add_session_config_entry("ep.context_enable", "1")
     options.add_session_config_entry("ep.context_embed_mode", "1")
     options.add_session_config_entry("ep.context_file_path", str(binary))
-    options.add_session_config_entry("session.model_external_initializers_file_folder_path", str(folder))
+    if partition.extra_files:
+        options.add_session_config_entry("session.model_external_initializers_file_folder_path", str(folder))
     try:
         # From bytes, since a hash of the path would get into the binary, and staging folders have random names.
         qnn.load_whole(source, options, source.read_bytes())
