@@ -1,0 +1,71 @@
+"""Facts that devices care about, and that no single attribute or operand of an operator states."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from npubridge.ir import Node, Operator
+from npubridge.ir.ops.activation import PRelu, Softmax
+from npubridge.ir.ops.convolution import Convolution, Deconvolution
+from npubridge.ir.ops.normalisation import LayerNorm
+from npubridge.ir.ops.pooling import Pooling
+from npubridge.ir.ops.reduce import Reduce
+from npubridge.ir.ops.resize import Resize
+
+Reader = Callable[[Node], Sequence[Any]]
+
+
+def _op(node: Node) -> Any:
+    return node.op
+
+
+def _kernel(node: Node) -> Sequence[Any]:
+    return [size for size in node.inputs[1].shape[2:] if isinstance(size, int)]
+
+
+def _padding(node: Node) -> Sequence[int]:
+    return [*_op(node).window.before, *_op(node).window.after]
+
+
+def _last_axis(node: Node) -> list[bool]:
+    return [_op(node).axis == node.inputs[0].rank - 1]
+
+
+def _overhangs(node: Node) -> list[bool]:
+    """Whether `ceil_mode` really adds a window."""
+    x, op = node.inputs[0], _op(node)
+    spans = zip(x.shape[2:], op.window.before, op.window.after, op.kernel, op.window.strides, strict=True)
+    uneven = (isinstance(size, str) or (size + a + b - kernel) % stride for size, a, b, kernel, stride in spans)
+    return [op.ceil_mode and any(uneven)]
+
+
+def _per_channel(node: Node) -> list[bool]:
+    x, slope = node.inputs
+    return [all(size == 1 or axis == 1 for axis, size in enumerate(slope.shape, x.rank - slope.rank))]
+
+
+def _factors(node: Node) -> list[float]:
+    pairs = zip(node.inputs[0].shape[2:], node.output.shape[2:], strict=True)
+    return [after / before for before, after in pairs if isinstance(before, int) and isinstance(after, int) and before]
+
+
+_CONVOLUTIONS: dict[str, tuple[type, Reader]] = {"kernel": (float, _kernel), "padding": (float, _padding)}
+
+DERIVED: dict[type[Operator], dict[str, tuple[type, Reader]]] = {
+    Convolution: _CONVOLUTIONS,
+    Deconvolution: _CONVOLUTIONS,
+    Pooling: {
+        "padding": (float, _padding),
+        "padded": (bool, lambda node: [_op(node).window.is_padded]),
+        "overhangs": (bool, _overhangs),
+    },
+    Softmax: {"last_axis": (bool, _last_axis)},
+    LayerNorm: {"last_axis": (bool, _last_axis)},
+    PRelu: {"per_channel": (bool, _per_channel)},
+    Reduce: {"global_pool": (bool, lambda node: [_op(node).is_global_pool(node.inputs[0])])},
+    Resize: {
+        "factors": (float, _factors),
+        "whole_factors": (bool, lambda node: [all(by.is_integer() for by in (*_factors(node), *_op(node).scales))]),
+    },
+}

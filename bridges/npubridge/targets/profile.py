@@ -1,0 +1,108 @@
+"""A device profile, and the checking of nodes and boundary tensors against it."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+
+from msgspec import Struct, field
+
+from npubridge.ir import Activation, DType, Node, Operator, Value, shapes
+from npubridge.targets.rules import Rule, spell
+
+
+class Rejection(Struct, frozen=True):
+    """Why something cannot be on the NPU, and what would move it there, if anything would."""
+
+    reason: str
+    remedy: str = ""
+
+
+class Int8Scheme(Struct, frozen=True, forbid_unknown_fields=True):
+    """How the device wants a model quantised. Weights are always symmetric."""
+
+    activation_dtype: DType
+    symmetric_activations: bool
+    weight_dtype: DType
+    per_channel: bool
+
+
+# What follows from a node's operator and descriptors, and the rules that must still look into its constants.
+_Verdict = tuple[list[Rejection], list[Rule]]
+
+
+class Profile(Struct, frozen=True, eq=False, kw_only=True):
+    name: str
+    aliases: tuple[str, ...]
+    description: str
+    source: str
+    sdk_version: str
+    checked: str  # how it was checked against the vendor's compiler; empty if it was not
+    fingerprint: str  # changes with any setting or rule
+    opset: int
+    max_opset: int
+    boundary_4d: bool
+    boundary_dtypes: tuple[DType, ...]
+    min_subgraph_macs: int
+    device_memory_bytes: int | None
+    min_backend_versions: dict[str, int]
+    quantisation: Int8Scheme | None
+    common_rules: list[Rule]
+    op_rules: dict[type[Operator], list[Rule]]  # has an entry for each operator that the device takes
+    _verdicts: dict[tuple[object, ...], _Verdict] = field(default_factory=dict)
+
+    def rejections(self, node: Node) -> list[Rejection]:
+        """Every reason why `node` cannot run on the NPU."""
+        key = (node.op, *[(x.descriptor, x.data is None) for x in node.inputs], *[y.descriptor for y in node.outputs])
+        if (verdict := self._verdicts.get(key)) is None:
+            verdict = self._verdicts[key] = self._judge(node)
+        found, on_contents = verdict
+        return found + self._broken(node, on_contents) if on_contents else found.copy()
+
+    def boundary_rejections(self, value: Value) -> list[Rejection]:
+        """Every reason why `value` cannot be an input or an output of an NPU subgraph."""
+        found = _unfit_shapes([value])
+        if value.dtype not in self.boundary_dtypes:
+            takes = spell(self.boundary_dtypes, "or")
+            found.append(Rejection(f"{value.descriptor} would cross a subgraph's edge, where {self.name} takes {takes}"))
+        if self.boundary_4d and value.rank - value.shape.count(1) > 4:
+            reason = f"{value.descriptor} would cross a subgraph's edge, but does not fit a 4-D NCHW descriptor"
+            found.append(Rejection(reason, "reshape it to four dimensions in the model"))
+        return found
+
+    def _judge(self, node: Node) -> _Verdict:
+        found = _unfit_shapes(node.inputs + node.outputs)
+        if (own := self.op_rules.get(type(node.op))) is None:
+            return [Rejection(f"{self.name} has no {node.op.kind} operator"), *found], []
+        rules = self.common_rules + own
+        found += self._broken(node, [rule for rule in rules if not rule.reads_contents])
+        if isinstance(activation := getattr(node.op, "activation", None), Activation):
+            found += self._fused(activation, node.output)
+        return found, [rule for rule in rules if rule.reads_contents]
+
+    def _fused(self, activation: Activation, result: Value) -> list[Rejection]:
+        """A fused activation reaches the vendor's compiler as an op of its own."""
+        if (rules := self.op_rules.get(Activation)) is None:
+            return [Rejection(f"{self.name} has no Activation operator, and one is fused into this node")]
+        return self._broken(Node(activation, [result], [Value(result.descriptor)], ()), rules, "fused ")
+
+    def _broken(self, node: Node, rules: Iterable[Rule], prefix: str = "") -> list[Rejection]:
+        return [
+            Rejection(
+                f"{prefix}{node.op.kind}: {rule.need.name} is {spell(seen, 'and')}, but {self.name} needs "
+                f"{rule.need.wanted}{rule.circumstances}{f' ({rule.why})' if rule.why else ''}",
+                rule.remedy,
+            )
+            for rule in rules
+            if (seen := rule.offenders(node))
+        ]
+
+
+def _unfit_shapes(values: list[Value]) -> list[Rejection]:
+    """What no NPU takes: its memory is planned when the subgraph is compiled."""
+    found = []
+    if dynamic := [x for x in values if not x.is_static]:
+        remedy = "fix the inputs with --shape; where a size depends on the data, cut the model above it with --outputs"
+        found.append(Rejection(f"the shape {shapes.show(dynamic[0].shape)} is known only at run time", remedy))
+    if empty := [x for x in values if 0 in x.shape]:
+        found.append(Rejection(f"the tensor {empty[0].descriptor} is empty"))
+    return found
