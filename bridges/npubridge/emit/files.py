@@ -7,6 +7,7 @@ from pathlib import Path
 import onnx
 
 from npubridge.emit.model import DEFAULT_OPSET, Skeleton, skeleton
+from npubridge.errors import UnsupportedError
 from npubridge.ir import Graph, Value, shapes
 from npubridge.ir.descriptor import raw_bytes
 from npubridge.progress import track
@@ -33,6 +34,13 @@ def save(graph: Graph, file: Path, opset: int = DEFAULT_OPSET) -> list[Path]:
     side_files = [_move_out(built, file)] if size > MAX_INLINE_BYTES else []
     _write_inline(built, file)
     return side_files
+
+
+def check_file(file: Path) -> None:
+    try:
+        onnx.checker.check_model(file)
+    except onnx.checker.ValidationError as error:
+        raise UnsupportedError(f"ONNX's checker refuses the converted model: {error}") from error
 
 
 def _header(name: str, value: Value) -> onnx.TensorProto:

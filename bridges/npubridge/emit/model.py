@@ -7,9 +7,10 @@ from collections.abc import Iterable
 import onnx
 from msgspec import Struct
 
-from npubridge.emit.writer import InexpressibleError, Names, OnnxNode, Writer
+from npubridge.emit.writer import InexpressibleError, OnnxNode, Writer
 from npubridge.errors import UnsupportedError, UsageError
 from npubridge.ir import Descriptor, Graph, Value, shapes
+from npubridge.ir.names import Names
 from npubridge.ir.operator import Wire
 from npubridge.version import __version__
 

@@ -11,6 +11,7 @@ from msgspec import Struct
 from npubridge.emit import kernels
 from npubridge.errors import UnsupportedError
 from npubridge.ir import DType, Graph, Node, Value
+from npubridge.ir.names import Names
 from npubridge.ir.operator import Operand, Wire
 from npubridge.progress import track
 
@@ -31,20 +32,6 @@ class OnnxNode(Struct):
     outputs: list[Wire]
     attributes: dict[str, Any]
     name: str
-
-
-class Names:
-    def __init__(self) -> None:
-        self._counts: dict[str, int] = {}
-
-    def claim(self, wanted: str) -> str:
-        """`wanted`, with a number after it if it is taken."""
-        name = wanted
-        while name in self._counts:
-            self._counts[wanted] += 1
-            name = f"{wanted}_{self._counts[wanted]}"
-        self._counts[name] = 0
-        return name
 
 
 class Writer:

@@ -50,10 +50,13 @@ class Descriptor(Struct, frozen=True):
 
 
 def nchw_shape(shape: Sequence[Dim]) -> Shape:
-    """`shape` padded to four dimensions with leading 1s."""
-    if len(shape) > 4:
-        raise ShapeError(f"{shapes.show(shape)} has too many dimensions for an NCHW descriptor")
-    return (1,) * (4 - len(shape)) + tuple(shape)
+    """`shape` in four dimensions: padded with leading 1s, or without its first 1s."""
+    dims = list(shape)
+    while len(dims) > 4:
+        if 1 not in dims:
+            raise ShapeError(f"{shapes.show(shape)} has too many dimensions for an NCHW descriptor")
+        dims.remove(1)
+    return (1,) * (4 - len(dims)) + tuple(dims)
 
 
 def pack(tensor: Array, shape: Sequence[int] | None = None, *, nchw: bool = False) -> tuple[Descriptor, bytes]:

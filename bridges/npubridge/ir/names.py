@@ -1,0 +1,17 @@
+"""Handing out names that no other tensor or node has."""
+
+from collections.abc import Iterable
+
+
+class Names:
+    def __init__(self, taken: Iterable[str] = ()) -> None:
+        self._counts = dict.fromkeys(taken, 0)
+
+    def claim(self, wanted: str) -> str:
+        """`wanted`, with a number after it if it is taken."""
+        name = wanted
+        while name in self._counts:
+            self._counts[wanted] += 1
+            name = f"{wanted}_{self._counts[wanted]}"
+        self._counts[name] = 0
+        return name

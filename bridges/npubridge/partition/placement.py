@@ -1,0 +1,107 @@
+"""Deciding which nodes stay on the host, with every reason."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+
+from npubridge.errors import UsageError
+from npubridge.ir import Graph, Node, Value
+from npubridge.partition.stages import Stages, alternatives, boundary_bytes, crossings, earliest_stages, npu_macs
+from npubridge.partition.subgraphs import Partitioning, cut
+from npubridge.targets import Profile, Rejection
+
+# Whether the NPU takes a node: True, False, or the reason why not.
+Predicate = Callable[[Node], bool | str]
+HOST_MARK = "host"
+_FORCED = Rejection("the partition config forces it onto the host", "remove its line from the config")
+
+
+def partition(
+    graph: Graph, target: Profile | Predicate, *, min_subgraph_macs: int | None = None, max_subgraphs: int | None = None
+) -> Partitioning:
+    """Split `graph`, which is left as it is, into the fewest subgraphs that can run one after another.
+
+    An NPU subgraph under `min_subgraph_macs` (by default the profile's figure) stays on the host, and so do all but
+    the `max_subgraphs` largest.
+    """
+    profile = target if isinstance(target, Profile) else None
+    if min_subgraph_macs is None:
+        min_subgraph_macs = profile.min_subgraph_macs if profile else 0
+    if min_subgraph_macs < 0 or (max_subgraphs or 0) < 0:
+        raise UsageError("--min-subgraph-macs and --max-subgraphs must not be negative")
+    placement = _Placement(graph, target, min_subgraph_macs, max_subgraphs)
+    stages = placement.settle()
+    subgraphs = cut(graph, stages, pack=profile is not None and profile.boundary_4d)
+    return Partitioning(graph, subgraphs, placement.on_host, boundary_bytes(graph, stages))
+
+
+def _rejections(target: Profile | Predicate, node: Node) -> list[Rejection]:
+    forced = [_FORCED] if HOST_MARK in node.marks else []
+    if isinstance(target, Profile):
+        return [*forced, *target.rejections(node)]
+    verdict = target(node)
+    if verdict and not isinstance(verdict, str):
+        return forced
+    return [*forced, Rejection(verdict or "the predicate refuses it", "")]
+
+
+class _Placement:
+    def __init__(self, graph: Graph, target: Profile | Predicate, min_macs: int, max_subgraphs: int | None) -> None:
+        self.graph = graph
+        self.min_macs = min_macs
+        self.max_subgraphs = max_subgraphs
+        self.on_host = {node: reasons for node in graph.nodes if (reasons := _rejections(target, node))}
+        self.boundary_rejections: Callable[[Value], list[Rejection]] = (
+            target.boundary_rejections if isinstance(target, Profile) else lambda value: []
+        )
+
+    def settle(self) -> Stages:
+        """Move nodes to the host until every NPU stage is possible and worth its transfers."""
+        while True:
+            stages = earliest_stages(self.graph, self.on_host)
+            if bad := self._bad_crossings(stages):
+                self._retreat_from(bad)
+            elif unwanted := self._unwanted(stages):
+                self.on_host.update((node, [unwanted[stage]]) for node, stage in stages.items() if stage in unwanted)
+            else:
+                return self._cheapest(stages)
+
+    def _bad_crossings(self, stages: Stages) -> list[Value]:
+        return [value for _, value in crossings(self.graph, stages) if self.boundary_rejections(value)]
+
+    def _retreat_from(self, values: list[Value]) -> None:
+        """Move all that touches these tensors to the host, and so on until the boundary is one that the NPU takes."""
+        touching: dict[Value, list[Node]] = {}
+        for node in self.graph.nodes:
+            for value in (*node.inputs, *node.outputs):
+                if not value.is_const:
+                    touching.setdefault(value, []).append(node)
+        while values:
+            value = values.pop()
+            if value in touching and (reasons := self.boundary_rejections(value)):
+                for node in touching.pop(value):
+                    if node not in self.on_host:
+                        self.on_host[node] = reasons
+                        values += (*node.inputs, *node.outputs)
+
+    def _unwanted(self, stages: Stages) -> dict[int, Rejection]:
+        work = npu_macs(stages)
+        too_small = {
+            stage: Rejection(
+                f"its subgraph would have {macs:,} MACs, under the {self.min_macs:,} that pay for the transfers",
+                f"--min-subgraph-macs {macs}",
+            )
+            for stage, macs in work.items()
+            if macs < self.min_macs
+        }
+        if too_small or self.max_subgraphs is None:
+            return too_small
+        surplus = Rejection(f"its subgraph is not among the {self.max_subgraphs} largest", "raise --max-subgraphs")
+        return dict.fromkeys(sorted(work, key=lambda stage: (-work[stage], stage))[self.max_subgraphs :], surplus)
+
+    def _cheapest(self, earliest: Stages) -> Stages:
+        if len(set(earliest.values())) < 3:  # no place comes twice, so no node has a choice
+            return earliest
+        others = alternatives(self.graph, earliest)
+        valid = [stages for stages in others if not self._bad_crossings(stages) and not self._unwanted(stages)]
+        return min([earliest, *valid], key=lambda stages: boundary_bytes(self.graph, stages))
