@@ -7,13 +7,13 @@ from npubridge.errors import BridgeError
 from npubridge.version import __version__
 
 if TYPE_CHECKING:
-    from npubridge.pipeline import compile, convert
+    from npubridge.pipeline import compile, convert, inspect
     from npubridge.predictor import Predictor
 
-__all__ = ["BridgeError", "Predictor", "__version__", "compile", "convert"]
+__all__ = ["BridgeError", "Predictor", "__version__", "compile", "convert", "inspect"]
 
 # Imported on first use: a conversion never starts ONNX Runtime, and running a bundle never loads a converter.
-_HOMES = {"compile": "pipeline", "convert": "pipeline", "Predictor": "predictor"}
+_HOMES = {"compile": "pipeline", "convert": "pipeline", "inspect": "pipeline", "Predictor": "predictor"}
 
 
 def __getattr__(name: str) -> Any:

@@ -7,6 +7,7 @@ from npubridge.ir.graph import Graph, Node, Origin, Value
 from npubridge.ir.operator import Operator
 from npubridge.ir.ops.activation import Activation, ActivationMode
 from npubridge.ir.shapes import Dim, Shape, normalise_axis
+from npubridge.ir.text import to_text
 
 __all__ = [
     "END",
@@ -30,4 +31,5 @@ __all__ = [
     "nchw_shape",
     "normalise_axis",
     "pack",
+    "to_text",
 ]

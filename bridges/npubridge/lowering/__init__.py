@@ -1,9 +1,11 @@
 """From a Paddle program to the IR. Converters need only `converter` and `Op` from here."""
 
+from npubridge.lowering.inputs import Shapes, model_inputs
 from npubridge.lowering.lower import Lowered, lower
 from npubridge.lowering.names import name_ops
 from npubridge.lowering.op import Op
 from npubridge.lowering.registry import Converter, Registry, Results, converter, load_plugin, registry
+from npubridge.lowering.selection import select_ops
 
 __all__ = [
     "Converter",
@@ -11,9 +13,12 @@ __all__ = [
     "Op",
     "Registry",
     "Results",
+    "Shapes",
     "converter",
     "load_plugin",
     "lower",
+    "model_inputs",
     "name_ops",
     "registry",
+    "select_ops",
 ]

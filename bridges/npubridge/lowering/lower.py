@@ -70,7 +70,7 @@ def _producers(origins: Sequence[Origin], outputs: Sequence[str]) -> set[int]:
             from difflib import get_close_matches
 
             near = "".join(f" (did you mean {match!r}?)" for match in get_close_matches(name, positions, 1))
-            raise UsageError(f"no op computes a tensor {name!r}{near}; `npu-bridge inspect --ops` lists them")
+            raise UsageError(f"no op computes a tensor {name!r}{near}; `npu-bridge inspect` lists them")
     return {positions[name] for name in outputs}
 
 

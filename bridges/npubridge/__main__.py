@@ -1,0 +1,5 @@
+import sys
+
+from npubridge.cli import main
+
+sys.exit(main())

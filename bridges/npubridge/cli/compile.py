@@ -1,0 +1,30 @@
+"""Split a Paddle model into NPU and host subgraphs, and write them as a bundle."""
+
+from argparse import ArgumentParser, Namespace
+
+from npubridge.cli import options, text
+from npubridge.errors import UsageError
+
+
+def add_arguments(parser: ArgumentParser) -> None:
+    parser.add_argument("model", metavar="MODEL", help=options.MODEL_HELP)
+    parser.add_argument("-o", "--output", required=True, metavar="BUNDLE", help="the folder to write")
+    parser.add_argument("--opset", type=int, help="of the NPU subgraphs (default: the profile's)")
+    parser.add_argument("--precompile", action="store_true", help="add ready binaries (target qnn)")
+    options.add_backend_config(parser)
+    options.add_split_options(parser, required=True)
+    options.add_model_options(parser)
+
+
+def execute(args: Namespace) -> None:
+    from npubridge import compile
+    from npubridge.bundle import check_bundle_output
+
+    if args.backend_config and not args.precompile:
+        raise UsageError("--backend-config has no effect on `compile` without --precompile. Give it to `run`.")
+    model = options.load_model(args)
+    check_bundle_output(args.output, model.files)
+    arguments = options.model_arguments(args, model) | options.split_arguments(args)
+    compiled = compile(model, args.target, opset=args.opset, **arguments)
+    compiled.save(args.output, precompile=args.precompile, backend_config=args.backend_config)
+    text.show([*text.describe_split(compiled.target.name, compiled.summary), f"Wrote {args.output}"])

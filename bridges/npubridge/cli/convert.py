@@ -1,0 +1,38 @@
+"""Convert a Paddle model to one ONNX file."""
+
+from argparse import ArgumentParser, ArgumentTypeError, Namespace
+from pathlib import Path
+
+from npubridge.cli import options
+from npubridge.errors import UsageError
+
+
+def add_arguments(parser: ArgumentParser) -> None:
+    parser.add_argument("model", metavar="MODEL", nargs="?", help=options.MODEL_HELP)
+    parser.add_argument("-o", "--output", "--save_file", "-s", required=True, metavar="FILE.onnx")
+    parser.add_argument("--opset", "--opset_version", "-ov", type=int, default=17, help="11 to 21 (default: 17)")
+    options.add_model_options(parser)
+    add = parser.add_argument_group("as in Paddle2ONNX").add_argument
+    add("--model_dir", "-m", metavar="FOLDER")
+    add("--model_filename", "-mf", metavar="FILE", help="the program, in that folder")
+    add("--params_filename", "-pf", metavar="FILE", help="the weights, in that folder")
+    add("--enable_onnx_checker", type=_boolean, nargs="?", const=True, default=False, metavar="True|False")
+
+
+def _boolean(text: str) -> bool:
+    if text.lower() not in ("true", "false", "1", "0"):
+        raise ArgumentTypeError(f"{text!r} is neither True nor False")
+    return text.lower() in ("true", "1")
+
+
+def execute(args: Namespace) -> None:
+    from npubridge import convert
+
+    if (args.model is None) == (args.model_dir is None):
+        raise UsageError("name the model once: as MODEL, or with --model_dir")
+    folder = Path(args.model or args.model_dir)
+    args.model = folder / (args.model_filename or "")
+    args.params = folder / args.params_filename if args.params_filename else args.params
+    model = options.load_model(args)
+    arguments = options.model_arguments(args, model)
+    convert(model, args.output, opset=args.opset, check=args.enable_onnx_checker, **arguments)

@@ -1,0 +1,57 @@
+"""The `npu-bridge` command. A command's module imports the library only when it runs, so `--help` is instant."""
+
+from __future__ import annotations
+
+import argparse
+import io
+import os
+import sys
+from collections.abc import Sequence
+
+from npubridge.cli import compile, convert, export_triton, inspect, run, targets
+from npubridge.cli.shapes import join_shape_words
+from npubridge.cli.text import printable
+from npubridge.errors import BridgeError
+from npubridge.version import __version__
+
+COMMANDS = {
+    "convert": convert,
+    "compile": compile,
+    "run": run,
+    "inspect": inspect,
+    "targets": targets,
+    "export-triton": export_triton,
+}
+
+
+def build_parser() -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(
+        prog="npu-bridge",
+        description="Convert PaddlePaddle models to ONNX, and split them between an NPU and its host.",
+    )
+    parser.add_argument("--version", action="version", version=f"%(prog)s {__version__}")
+    commands = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)
+    for name, module in COMMANDS.items():
+        command = commands.add_parser(name, help=module.__doc__, description=module.__doc__, allow_abbrev=False)
+        module.add_arguments(command)
+        command.set_defaults(execute=module.execute)
+    return parser
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    """Returns the exit status: 1 for an error that the user can mend, 2 for arguments that do not parse."""
+    args = build_parser().parse_args(join_shape_words(sys.argv[1:] if argv is None else argv))
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # a console that cannot show a name still gets the rest
+    try:
+        status: int | None = args.execute(args)
+        sys.stdout.flush()
+    except BrokenPipeError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # or Python complains again as it exits
+        return 1
+    except (BridgeError, OSError, MemoryError) as error:
+        print(f"npu-bridge: {printable(str(error) or 'out of memory')}", file=sys.stderr)
+        return 1
+    except KeyboardInterrupt:
+        return 130
+    return status or 0

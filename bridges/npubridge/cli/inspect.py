@@ -1,0 +1,81 @@
+"""List a model's ops and tensors, say whether it converts, and with --target how it splits."""
+
+from __future__ import annotations
+
+from argparse import ArgumentParser, Namespace
+from collections.abc import Iterator
+from typing import TYPE_CHECKING
+
+from npubridge.cli import options, text
+from npubridge.errors import UnsupportedError
+
+if TYPE_CHECKING:
+    from npubridge.pipeline import Inspection
+
+
+def add_arguments(parser: ArgumentParser) -> None:
+    parser.add_argument("model", metavar="MODEL", help=options.MODEL_HELP)
+    form = parser.add_mutually_exclusive_group()
+    form.add_argument("--json", action="store_true", help="print the same as JSON")
+    form.add_argument("--ir", action="store_true", help="print the NPU IR instead")
+    options.add_split_options(parser, required=False)
+    options.add_model_options(parser)
+
+
+def execute(args: Namespace) -> int:
+    from npubridge import inspect
+
+    model = options.load_model(args)
+    found = inspect(model, args.target, **options.model_arguments(args, model), **options.split_arguments(args))
+    if args.json:
+        print(_json(found))
+    else:
+        text.show(_ir(found) if args.ir else _listing(found))
+    return 1 if found.unsupported else 0
+
+
+def _json(found: Inspection) -> str:
+    import json
+
+    from msgspec import to_builtins
+
+    facts: dict[str, object] = {
+        "files": [str(file) for file in found.model.files],
+        "dialect": found.model.program.dialect,
+        "inputs": found.inputs,
+        "outputs": found.outputs or [{"name": name} for name in found.output_names],
+        "weight_bytes": found.weight_bytes,
+        "op_counts": found.op_counts,
+        "ops": found.ops,
+        "unsupported": found.unsupported,
+    }
+    if found.compiled:
+        facts |= {"target": found.compiled.target.name, "partitioning": found.compiled.summary}
+    return json.dumps(to_builtins(facts), indent=2)
+
+
+def _ir(found: Inspection) -> Iterator[str]:
+    from npubridge.ir import to_text
+
+    if found.graph is None:
+        raise UnsupportedError(found.unsupported)
+    if found.compiled is None:
+        yield to_text(found.graph)
+        return
+    for number, subgraph in enumerate(found.compiled.partitioning.subgraphs):
+        yield f"# subgraph {number}, on the {subgraph.place}\n{to_text(subgraph.graph)}\n"
+
+
+def _listing(found: Inspection) -> Iterator[str]:
+    """The long list comes first, so that the rest stays on the screen."""
+    yield "Ops:"
+    yield from text.table((op.name, f"{', '.join(op.inputs)} -> {', '.join(op.outputs)}") for op in found.ops)
+    yield "Op types: " + ", ".join(f"{op_type} {count}" for op_type, count in found.op_counts.items())
+    yield f"{found.model.files[0]}: {text.counted(len(found.ops), 'op')}, {text.size(found.weight_bytes)} of weights"
+    rows = [("input", spec.name, f"{spec.dtype}{list(spec.shape)}") for spec in found.inputs]
+    outputs = [("output", spec.name, f"{spec.dtype}{list(spec.shape)}") for spec in found.outputs]
+    yield from text.table(rows + (outputs or [("output", name, "") for name in found.output_names]))
+    if found.unsupported:
+        yield found.unsupported
+    elif found.compiled:
+        yield from text.describe_split(found.compiled.target.name, found.compiled.summary)

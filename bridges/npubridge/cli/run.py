@@ -1,0 +1,40 @@
+"""Run a bundle on the arrays in a file."""
+
+import sys
+from argparse import ArgumentParser, Namespace
+from pathlib import Path
+
+from npubridge.cli import options, text
+
+
+def add_arguments(parser: ArgumentParser) -> None:
+    parser.add_argument("bundle", metavar="BUNDLE", help="a folder that `compile` wrote")
+    parser.add_argument("--inputs", required=True, metavar="IN.npz", help="arrays by input name, or one .npy")
+    parser.add_argument("-o", "--output", metavar="OUT.npz", help="where to save the outputs, by name")
+    parser.add_argument("--profile", action="store_true", help="print the time of each partition")
+    options.add_backend_options(parser)
+
+
+def execute(args: Namespace) -> None:
+    from npubridge.bundle import check_file_output
+    from npubridge.bundle.manifest import bundle_folder
+    from npubridge.runtime import Runner, read_inputs, write_arrays
+
+    runner = Runner(args.bundle, **options.backend_arguments(args))
+    protected = [Path(args.inputs), *(bundle_folder(args.bundle) / name for name in runner.manifest.files)]
+    feeds = read_inputs(args.inputs, runner.inputs)
+    if args.output:
+        check_file_output(args.output, protected)
+    if runner.notice:
+        print(runner.notice, file=sys.stderr)
+    if args.profile:
+        runner.run(feeds)  # the first run allocates, and says little of the others
+    outputs, timings = runner.run_timed(feeds)
+    if args.output:
+        write_arrays(args.output, outputs, protected)
+    lines = text.table(((name, f"{array.dtype}{list(array.shape)}") for name, array in outputs.items()), "")
+    if args.profile:
+        rows = [(part.file, part.place, part.backend, f"{seconds * 1e3:9.3f} ms") for part, seconds in timings]
+        total = sum(seconds for _, seconds in timings)
+        lines += ["Time of each partition:", *text.table([*rows, ("total", "", "", f"{total * 1e3:9.3f} ms")])]
+    text.show(lines + [f"Wrote {args.output}"] * bool(args.output))

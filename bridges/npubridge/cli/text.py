@@ -1,0 +1,65 @@
+"""Putting results into words."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterable, Iterator, Sequence
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from npubridge.partition import HostOp, Summary
+
+_CONTROL = re.compile(r"[\x00-\x09\x0b-\x1f\x7f-\x9f]")
+
+
+def printable(text: str) -> str:
+    """Names come from the model's author, and must not steer the terminal."""
+    return _CONTROL.sub(lambda found: f"\\x{ord(found[0]):02x}", text)
+
+
+def show(lines: Iterable[str]) -> None:
+    print(printable("\n".join(lines)))
+
+
+def table(rows: Iterable[Sequence[object]], indent: str = "  ") -> list[str]:
+    cells = [[str(cell) for cell in row] for row in rows]
+    widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
+    return [indent + "  ".join(map(str.ljust, row, widths)).rstrip() for row in cells]
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def size(nbytes: int) -> str:
+    for unit, scale in ("GiB", 1 << 30), ("MiB", 1 << 20), ("KiB", 1 << 10):
+        if nbytes >= scale:
+            return f"{nbytes / scale:.1f} {unit}"
+    return counted(nbytes, "byte")
+
+
+def _share(part: int, whole: int, noun: str) -> str:
+    # Rounded down, so that 100% means all.
+    return f"{part:,} of {counted(whole, noun)}" + (f" ({1000 * part // whole / 10:g}%)" if whole else "")
+
+
+def describe_split(target: str, summary: Summary) -> Iterator[str]:
+    on_npu = sum(subgraph.place == "npu" for subgraph in summary.subgraphs)
+    yield f"{target}: {counted(on_npu, 'NPU subgraph')}, {counted(len(summary.subgraphs) - on_npu, 'host subgraph')}"
+    yield from table((each.place, counted(each.ops, "op"), counted(each.macs, "MAC")) for each in summary.subgraphs)
+    yield f"On the NPU: {_share(summary.npu_ops, summary.ops, 'op')}, {_share(summary.npu_macs, summary.macs, 'MAC')}"
+    yield f"Crossing the boundary: {size(summary.boundary_bytes)} in each run"
+    if summary.host_ops:
+        yield "On the host:"
+        yield from _host_ops(summary.host_ops)
+
+
+def _host_ops(ops: Sequence[HostOp]) -> Iterator[str]:
+    """Ops that share their reasons stand together."""
+    groups: dict[tuple[str, ...], list[HostOp]] = {}
+    for op in ops:
+        reasons = (f"{why.reason} (to move it: {why.remedy})" if why.remedy else why.reason for why in op.reasons)
+        groups.setdefault(tuple(reasons), []).append(op)
+    for shared, group in groups.items():
+        yield from (f"  {op.name} -> {', '.join(op.outputs)}" for op in group)
+        yield from (f"      {reason}" for reason in shared)

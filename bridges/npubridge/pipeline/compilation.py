@@ -1,0 +1,122 @@
+"""`compile`: a Paddle model as NPU and host subgraphs for a target, and those as a bundle."""
+
+from __future__ import annotations
+
+import shlex
+from collections import Counter
+from collections.abc import Iterator
+from pathlib import Path
+from typing import TYPE_CHECKING, Unpack
+
+from msgspec import Struct
+
+from npubridge import bundle, emit
+from npubridge.bundle import Manifest, Partition, TensorSpec
+from npubridge.bundle.manifest import StrPath
+from npubridge.errors import UsageError
+from npubridge.frontend import Model
+from npubridge.ir import Graph, Value
+from npubridge.lowering import Shapes, model_inputs
+from npubridge.pipeline.graphs import GraphOptions, as_model, lower_model
+from npubridge.pipeline.op_configs import PARTITION_VARIABLE, read_op_config
+
+if TYPE_CHECKING:
+    from npubridge.partition import Partitioning, Summary
+    from npubridge.runtime import BackendConfig
+    from npubridge.targets import Profile
+
+
+class Compiled(Struct):
+    """A partitioned model, not yet written."""
+
+    model: Model
+    target: Profile
+    partitioning: Partitioning
+    opset: int
+
+    @property
+    def summary(self) -> Summary:
+        from npubridge.partition import summarise
+
+        return summarise(self.partitioning)
+
+    def save(self, folder: StrPath, *, precompile: bool = False, backend_config: BackendConfig = ()) -> None:
+        """Write the bundle, whole or not at all. `precompile` adds QNN's ready binaries."""
+        if precompile and "qnn" not in self.target.min_backend_versions:
+            raise UsageError(f"--precompile is for the qnn target, not {self.target.name}")
+        graph = self.partitioning.graph
+        with bundle.replacing_bundle(folder, self.model.files) as staging:
+            manifest = Manifest(
+                target=self.target.name,
+                device_memory_bytes=self.target.device_memory_bytes,
+                min_backend_versions=dict(self.target.min_backend_versions),
+                inputs=input_specs(graph),
+                outputs=output_specs(graph),
+                partitions=tuple(self._write_partitions(staging)),
+            )
+            bundle.write_manifest(staging, manifest)
+            if precompile:
+                from npubridge import runtime
+
+                runtime.precompile(staging, "qnn", backend_config)
+
+    def _write_partitions(self, folder: Path) -> Iterator[Partition]:
+        written: Counter[str] = Counter()
+        for subgraph in self.partitioning.subgraphs:
+            place, graph = subgraph.place, subgraph.graph
+            file = folder / f"{place}_{written[place]}.onnx"
+            written[place] += 1
+            # Only a vendor's compiler needs an old opset.
+            side_files = emit.save(graph, file, self.opset if place == "npu" else max(self.opset, emit.DEFAULT_OPSET))
+            weights = sum(value.descriptor.nbytes for value in graph.constants())
+            extra = tuple(side_file.name for side_file in side_files)
+            yield Partition(place, file.name, input_specs(graph), output_specs(graph), extra, weights)
+
+
+def input_specs(graph: Graph) -> tuple[TensorSpec, ...]:
+    return tuple(TensorSpec.of(value.name or "", value.dtype, value.shape) for value in graph.inputs)
+
+
+def output_specs(graph: Graph) -> tuple[TensorSpec, ...]:
+    return tuple(TensorSpec.of(name, value.dtype, value.shape) for name, value in graph.outputs.items())
+
+
+def compile(
+    model: StrPath | Model,
+    target: StrPath | Profile = "kirin",
+    shapes: Shapes | None = None,
+    *,
+    opset: int | None = None,
+    partition_config: StrPath | None = None,
+    min_subgraph_macs: int | None = None,
+    max_subgraphs: int | None = None,
+    **options: Unpack[GraphOptions],
+) -> Compiled:
+    """Split `model` for `target`: a profile, its name or its file. `shapes` must fix every dynamic input."""
+    from npubridge import partition, targets  # `convert` does without these
+    from npubridge.passes.legalise import legalise
+
+    profile = target if isinstance(target, targets.Profile) else targets.load_target(target)
+    opset = profile.opset if opset is None else opset
+    emit.check_opset(opset)
+    if opset > profile.max_opset:
+        raise UsageError(f"{profile.name} takes opsets up to {profile.max_opset}, not {opset}")
+    model = as_model(model)
+    _require_static(model_inputs(model.program, shapes or {}))
+    forced = read_op_config(partition_config, PARTITION_VARIABLE)
+    graph = lower_model(model, shapes, configs={partition.HOST_MARK: forced}, **options)
+    legalise(graph, profile)
+    split = partition.partition(graph, profile, min_subgraph_macs=min_subgraph_macs, max_subgraphs=max_subgraphs)
+    return Compiled(model, profile, split, opset)
+
+
+def _require_static(inputs: list[Value]) -> None:
+    if dynamic := [value for value in inputs if not value.is_static]:
+        found = ", ".join(f"{value.name!r} is {value.descriptor}" for value in dynamic)
+        flags = " ".join(f"--shape {shlex.quote(f'{value.name}={_example_shape(value)}')}" for value in dynamic)
+        raise UsageError(f"an NPU needs static shapes, but the input {found}. Add {flags} with your own sizes.")
+
+
+def _example_shape(value: Value) -> str:
+    letters = ["1", *("CHW" if value.rank == 4 else (f"D{axis}" for axis in range(1, value.rank)))]
+    return ",".join(str(dim) if isinstance(dim, int) else letters[axis] for axis, dim in enumerate(value.shape))

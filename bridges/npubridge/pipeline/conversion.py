@@ -1,0 +1,34 @@
+"""`convert`: a Paddle model as one ONNX file."""
+
+from __future__ import annotations
+
+from typing import Unpack
+
+from npubridge import bundle, emit
+from npubridge.bundle.manifest import StrPath
+from npubridge.frontend import Model
+from npubridge.lowering import Shapes
+from npubridge.pipeline.graphs import GraphOptions, as_model, lower_model
+
+
+def convert(
+    model: StrPath | Model,
+    output: StrPath,
+    shapes: Shapes | None = None,
+    *,
+    opset: int = emit.DEFAULT_OPSET,
+    check: bool = False,
+    **options: Unpack[GraphOptions],
+) -> None:
+    """Write `model` to the ONNX file `output`, whole or not at all. Sizes that `shapes` does not fix stay dynamic.
+
+    With `check`, ONNX's own checker must pass the file first.
+    """
+    emit.check_opset(opset)
+    model = as_model(model)
+    bundle.check_file_output(output, model.files)
+    graph = lower_model(model, shapes, **options)
+    with bundle.replacing_file(output, model.files) as staged:
+        emit.save(graph, staged, opset)
+        if check:
+            emit.check_file(staged)

@@ -1,0 +1,72 @@
+"""`inspect`: what a model holds, whether it converts, and how it splits."""
+
+from __future__ import annotations
+
+from collections import Counter
+from typing import TYPE_CHECKING, Any
+
+from msgspec import Struct
+
+from npubridge.bundle import TensorSpec
+from npubridge.bundle.manifest import StrPath
+from npubridge.errors import UnsupportedError
+from npubridge.frontend import Model
+from npubridge.ir import Graph
+from npubridge.lowering import Shapes, model_inputs, name_ops
+from npubridge.pipeline.compilation import Compiled, compile, output_specs
+from npubridge.pipeline.graphs import as_model, lower_model
+
+if TYPE_CHECKING:
+    from npubridge.targets import Profile
+
+
+class OpEntry(Struct):
+    name: str
+    type: str
+    inputs: tuple[str, ...]
+    outputs: tuple[str, ...]
+
+
+class Inspection(Struct):
+    """Where the model does not convert, `unsupported` says why, and only the names of its outputs are known."""
+
+    model: Model
+    inputs: list[TensorSpec]
+    output_names: list[str]
+    ops: list[OpEntry]
+    graph: Graph | None = None
+    compiled: Compiled | None = None
+    unsupported: str | None = None
+
+    @property
+    def outputs(self) -> tuple[TensorSpec, ...]:
+        return output_specs(self.graph) if self.graph else ()
+
+    @property
+    def op_counts(self) -> dict[str, int]:
+        return dict(Counter(op.type for op in self.ops).most_common())
+
+    @property
+    def weight_bytes(self) -> int:
+        return sum(array.nbytes for array in self.model.scope.variables.values())
+
+
+def inspect(
+    model: StrPath | Model, target: StrPath | Profile | None = None, shapes: Shapes | None = None, **options: Any
+) -> Inspection:
+    """Look at `model`, and with a `target` at its split. `options` are those of `convert`, or of `compile`."""
+    model = as_model(model)
+    program = model.program
+    inputs = [TensorSpec.of(x.name or "", x.dtype, x.shape) for x in model_inputs(program, shapes or {})]
+    origins = (origin for block in program.blocks for origin in name_ops(program, block))
+    ops = [OpEntry(origin.name, origin.type, origin.inputs, origin.outputs) for origin in origins]
+    found = Inspection(model, inputs, program.output_names, ops)
+    try:
+        if target is None:
+            found.graph = lower_model(model, shapes, **options)
+        else:
+            found.compiled = compile(model, target, shapes, **options)
+            found.graph = found.compiled.partitioning.graph
+    except UnsupportedError as refusal:
+        found.unsupported = str(refusal)
+    return found
