@@ -64,6 +64,14 @@ class Op:
     def output_count(self, argument: builtins.str) -> builtins.int:
         return len(self.info.outputs.get(argument, ()))
 
+    def declared_rank(self, argument: builtins.str) -> builtins.int | None:
+        """The rank that the file gives an output. It tells a 0-D result from the shape [1] of Paddle before 2.5."""
+        for name in self.info.outputs.get(argument, ()):
+            for block in (self.walk.block, *self.walk.program.blocks):
+                if (declared := block.variables.get(name)) and declared.shape is not None:
+                    return len(declared.shape)
+        return None
+
     def is_used(self, argument: builtins.str) -> builtins.bool:
         """Whether anything reads this output."""
         return any(name in self.walk.shared.needed for name in self.info.outputs.get(argument, ()))

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
+from enum import StrEnum
 from typing import TYPE_CHECKING, Any, ClassVar
 
 import numpy as np
@@ -11,7 +12,7 @@ import numpy as np
 from npubridge.errors import ShapeError
 from npubridge.ir import shapes
 from npubridge.ir.descriptor import Descriptor
-from npubridge.ir.dtypes import Array
+from npubridge.ir.dtypes import Array, DType
 from npubridge.ir.graph import Value
 from npubridge.ir.operator import OnnxWriter, Operand, Operator, common_dtype
 from npubridge.ir.shapes import Shape
@@ -93,3 +94,23 @@ class Range(Operator, frozen=True):
 
     def to_onnx(self, w: OnnxWriter, start: Value, stop: Value, step: Value) -> Operand:
         return w.add("Range", start, stop, step)
+
+
+class Distribution(StrEnum):
+    UNIFORM = "Uniform"  # from 0 up to 1
+    NORMAL = "Normal"  # with mean 0 and deviation 1
+
+
+class Random(Operator, frozen=True, eq=False):
+    """Fresh numbers on every run, in the shape of the operand. No two of these operators are equal."""
+
+    distribution: Distribution
+    dtype: DType
+    seed: int | None = None
+
+    def infer(self, shape: Value) -> Descriptor:
+        return Descriptor(_sizes(shape), self.dtype)
+
+    def to_onnx(self, w: OnnxWriter, shape: Value) -> Operand:
+        like = w.add("Expand", w.const(0, self.dtype), shape)
+        return w.add(f"Random{self.distribution}Like", like, seed=None if self.seed is None else float(self.seed))

@@ -75,6 +75,23 @@ class Split(Operator, frozen=True):
         return w.add_many("Split", [x, w.const(self.sizes)], dtypes, axis=self.axis)
 
 
+class SplitBy(Operator, frozen=True):
+    """A `Split` whose sizes are an operand, known only at run time."""
+
+    axis: int
+
+    def infer(self, x: Value, sizes: Value) -> list[Descriptor]:
+        return [Descriptor(shapes.with_dim(x.shape, self.axis, size), x.dtype) for size in sizes.dims()]
+
+    def to_onnx(self, w: OnnxWriter, x: Value, sizes: Value) -> Sequence[Operand]:
+        count = len(sizes.dims())
+        if w.opset >= 13:
+            return w.add_many("Split", [x, sizes], [x.dtype] * count, axis=self.axis)
+        ends = w.add_many("Split", [w.add("CumSum", sizes, w.const(0))], [sizes.dtype] * count, axis=0)
+        starts = [w.const([0]), *ends[:-1]]
+        return [w.add("Slice", x, start, end, w.const([self.axis])) for start, end in zip(starts, ends, strict=True)]
+
+
 def _python_slice(size: int, start: int, end: int, step: int) -> slice:
     """ONNX differs from Python in one thing: a backward slice that starts before the front starts at the front."""
     return slice(max(start, -size), end, step)

@@ -1,0 +1,91 @@
+"""Tensors filled with one number, or with the numbers in an attribute."""
+
+from npubridge.errors import ShapeError
+from npubridge.ir import Builder, DType, Value, normalise_axis
+from npubridge.lowering import Op, converter
+
+_PLACEMENT = ("place_type",)
+# Before Paddle 2.6, each dtype had a list of its own.
+VALUE_LISTS = ("values", "fp32_values", "fp64_values", "fp16_values", "int32_values", "int64_values", "bool_values")
+
+
+def _fill_value(op: Op, g: Builder, dtype: DType) -> Value:
+    """`value` is only a float32 in older files, so they also spell the number out."""
+    text = op.str("str_value", "")
+    if op.tensors("value", "ValueTensor") or not text:
+        return op.scalar("value", dtype, 0.0, via="ValueTensor")
+    exact = dtype.is_integer and text.lstrip("-").isdigit()
+    return g.cast(g.const(int(text)) if exact else g.const(float(text), DType.FLOAT64), dtype)
+
+
+@converter("fill_constant", pir=["full()", "full_with_tensor(value, shape)"], ignores=_PLACEMENT)
+def fill_constant(op: Op, g: Builder) -> Value:
+    shape = op.vector("shape", [], via=("ShapeTensor", "ShapeTensorList"))
+    return g.expand(_fill_value(op, g, op.dtype("dtype", DType.FLOAT32)), shape)
+
+
+@converter("full_", pir="full_(&Output)", ignores=["Output"])
+def fill_in_place(op: Op, g: Builder) -> Value:
+    return fill_constant(op, g)
+
+
+@converter("full_int_array", pir="full_int_array()")
+def full_int_array(op: Op, g: Builder) -> Value:
+    return g.const(op.ints("value"), op.dtype("dtype", DType.INT64))
+
+
+@converter("fill_any_like", "fill_zeros_like", "fill_zeros_like2", pir="full_like(X, value)")
+def fill_like(op: Op, g: Builder) -> Value:
+    x = op.input("X")
+    return g.expand(op.scalar("value", op.dtype("dtype", x.dtype), 0.0), g.shape_of(x))
+
+
+@converter("fill_any", pir="fill(X, value)")
+def fill_any(op: Op, g: Builder) -> Value:
+    x = op.input("X")
+    as_int, as_float = op.int("value_int", 0), op.float("value_float", 0.0)
+    return g.expand(op.scalar("value", x.dtype, as_int if x.dtype.is_integer else as_float), g.shape_of(x))
+
+
+def batch_size_like(op: Op, g: Builder) -> Value:
+    """The `shape` attribute, with one size taken from the input."""
+    sizes: list[int | Value] = [*op.ints("shape")]
+    axis = normalise_axis(op.int("output_dim_idx", 0), len(sizes))
+    sizes[axis] = g.dim(op.input("Input"), op.int("input_dim_idx", 0))
+    return g.vector(sizes)
+
+
+@converter("fill_constant_batch_size_like", pir="full_batch_size_like(Input)", ignores=_PLACEMENT)
+def fill_batch_size_like(op: Op, g: Builder) -> Value:
+    return g.expand(_fill_value(op, g, op.dtype("dtype", DType.FLOAT32)), batch_size_like(op, g))
+
+
+@converter("empty", pir="empty(shape)")
+def empty(op: Op, g: Builder) -> Value:
+    """Any contents are right, so these are zeros."""
+    return g.full(op.vector("shape", [], via=("ShapeTensor", "ShapeTensorList")), 0, op.dtype("dtype", DType.FLOAT32))
+
+
+@converter("empty_like", pir="empty_like(X)")
+def empty_like(op: Op, g: Builder) -> Value:
+    x = op.input("X")
+    return g.full(g.shape_of(x), 0, op.dtype("dtype", x.dtype))
+
+
+def listed_values(op: Op, g: Builder, dtype: DType) -> Value:
+    """The constant that an op's `shape` and list of values describe."""
+    lists = [op.attr(name, []) for name in VALUE_LISTS]
+    flat = g.cast(g.const(next((values for values in lists if len(values)), []), _widest(dtype)), dtype)
+    try:
+        return g.const(flat.array.reshape(op.ints("shape", [])))
+    except ValueError:
+        raise ShapeError(f"its {flat.size} values do not fill the shape {op.ints('shape', [])}") from None
+
+
+def _widest(dtype: DType) -> DType:
+    return DType.INT64 if dtype.is_integer else DType.FLOAT64
+
+
+@converter("assign_value", pir=["assign_value()", "assign_value_(&Output)"], ignores=["Output"])
+def assign_value(op: Op, g: Builder) -> Value:
+    return listed_values(op, g, op.dtype("dtype", DType.FLOAT32))
