@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
+from npubridge.errors import ShapeError
 from npubridge.ir import shapes
 from npubridge.ir.descriptor import Descriptor
 from npubridge.ir.graph import Value
-from npubridge.ir.operator import OnnxWriter, Operand, Operator, common_dtype
+from npubridge.ir.operator import OnnxWriter, Operand, Operator, common_dtype, require_rank
 
 
 def _standardise(w: OnnxWriter, x: Value, first_axis: int, epsilon: float) -> Operand:
@@ -46,3 +47,26 @@ class InstanceNorm(Operator, frozen=True):
         column = w.const([-1] + [1] * (x.rank - 2))
         scaled = w.add("Mul", _standardise(w, x, 2, self.epsilon), w.add("Reshape", scale, column))
         return w.add("Add", scaled, w.add("Reshape", bias, column))
+
+
+class LocalResponseNorm(Operator, frozen=True):
+    """x / (bias + alpha * m) ** beta, where m is the mean square over an odd `size` of neighbouring channels."""
+
+    size: int
+    alpha: float
+    beta: float
+    bias: float
+
+    def infer(self, x: Value) -> Descriptor:
+        require_rank(x, 4)
+        if self.size < 1 or self.size % 2 == 0:
+            raise ShapeError(f"the window must span an odd number of channels, not {self.size}")
+        if min(self.alpha, self.beta) < 0:
+            raise ShapeError("alpha and beta must not be negative")
+        return Descriptor(x.shape, x.dtype)
+
+    def to_onnx(self, w: OnnxWriter, x: Value) -> Operand:
+        if self.alpha > 0 and self.beta > 0:
+            return w.add("LRN", x, size=self.size, alpha=self.alpha, beta=self.beta, bias=self.bias)
+        # ONNX Runtime rejects a coefficient of zero, with which the neighbours do not matter.
+        return w.add("Mul", x, w.const(self.bias**-self.beta, x.dtype))

@@ -1,0 +1,106 @@
+"""Convolutions and transposed convolutions."""
+
+from collections.abc import Sequence
+
+from npubridge.errors import ShapeError
+from npubridge.ir import ActivationMode, Builder, Value, shapes
+from npubridge.ir.ops.convolution import Deconvolution
+from npubridge.ir.ops.window import Window
+from npubridge.lowering import Op, converter
+from npubridge_converters.windows import channels_first, pad_spatial, padding_of, per_axis, read_window
+
+# Each is read only with the activation that it belongs to. The flags repeat `act_type`.
+_COEFFICIENTS = (
+    *("fuse_alpha", "fuse_beta", "fuse_brelu_threshold", "leaky_relu_alpha", "swish_scale", "slope", "offset"),
+    *("hard_swish_threshold", "hard_swish_scale", "hard_swish_offset", "prelu_mode"),
+    *("fuse_sigmoid", "fuse_tanh", "fuse_swish", "fuse_abs"),
+)
+
+
+@converter(
+    "conv2d",
+    "depthwise_conv2d",
+    "conv3d",
+    pir="conv2d|depthwise_conv2d|conv3d(Input, Filter)",
+    outputs="Output",
+    ignores=_COEFFICIENTS,
+)
+def convolution(op: Op, g: Builder) -> Value:
+    x, weight, kernel = _operands(op, g)
+    if op.bool("fuse_relu_before_depthwise_conv", False) and not op.is_lite:
+        x = g.activation(x, ActivationMode.RELU)
+    window, same = read_window(op, x, kernel)
+    if same:
+        x = pad_spatial(g, x, *padding_of(g, x, kernel, window, same))
+    y = g.convolution(x, weight, _bias(op, g), window, _groups(op))
+    return g.from_nchw(_fused(op, g, y), op.layout)
+
+
+@converter(
+    "conv2d_transpose",
+    "depthwise_conv2d_transpose",
+    "conv3d_transpose",
+    pir=("conv2d_transpose|depthwise_conv2d_transpose(Input, Filter, output_size)", "conv3d_transpose(Input, Filter)"),
+    outputs="Output",
+    ignores=_COEFFICIENTS,
+)
+def transposed_convolution(op: Op, g: Builder) -> Value:
+    x, weight, kernel = _operands(op, g)
+    window, same = read_window(op, x, kernel)
+    bias, groups, rank = _bias(op, g), _groups(op), window.rank
+    before, after = padding_of(g, x, kernel, window, same)
+    unpadded = g.add(g.mul(g.sub(g.shape_of(x, 2), 1), g.vector(window.strides)), g.vector(window.reach(kernel)))
+    least = g.sub(unpadded, g.add(before, after))
+
+    extra, sizes = g.vector(per_axis(op, "output_padding", rank, 0)), op.vector("output_size", [])
+    if sizes.shape == (0,):
+        sizes = g.add(least, extra)
+    else:
+        extra = g.sub(sizes, least)
+
+    if extra.is_const and not same:
+        if not all(0 <= amount < stride for amount, stride in zip(extra.tolist(), window.strides, strict=True)):
+            raise ShapeError(f"the output padding {extra.tolist()} must be from 0 to less than the strides")
+        y = g.apply(Deconvolution(window, tuple(extra.tolist()), groups), x, weight, bias)
+    else:  # make the largest result that there can be, and cut it to size
+        whole = Window(window.strides, window.dilations, (0,) * rank, (0,) * rank)
+        y = g.apply(Deconvolution(whole, tuple(stride - 1 for stride in window.strides), groups), x, weight, bias)
+        y = g.slice(y, range(2, x.rank), before, g.add(before, sizes))
+    return g.from_nchw(_fused(op, g, y), op.layout)
+
+
+def _operands(op: Op, g: Builder) -> tuple[Value, Value, Sequence[int]]:
+    x, weight = channels_first(op, g, "Input", 3 if "3d" in op.type else 2), op.input("Filter")
+    if weight.rank != x.rank:
+        raise ShapeError(f"the filter {weight.descriptor} must have {x.rank} dimensions")
+    return x, weight, shapes.static(weight.shape[2:])
+
+
+def _groups(op: Op) -> int:
+    return max(op.int("groups", 1), 1)
+
+
+def _bias(op: Op, g: Builder) -> Value | None:
+    return g.reshape(op.input("Bias"), [-1]) if op.has_input("Bias") else None
+
+
+def _fused(op: Op, g: Builder, y: Value) -> Value:
+    """What Paddle-Lite's optimiser, or Paddle's for oneDNN, has folded into the convolution."""
+    if op.bool("fuse_residual_connection", False):
+        y = g.add(y, g.to_nchw(op.input("ResidualData"), op.layout))
+    name, relu = op.str("act_type", ""), op.bool("fuse_relu", False)
+    if op.bool("with_act", False):
+        return _activate(op, g, y, name)
+    return g.activation(y, ActivationMode.RELU) if relu else y
+
+
+def _activate(op: Op, g: Builder, y: Value, name: str) -> Value:
+    match name:
+        case "relu6":
+            return g.clip(y, 0, op.float("fuse_brelu_threshold", 6.0))
+        case "leaky_relu":
+            return g.activation(y, ActivationMode.LEAKY_RELU, op.float("leaky_relu_alpha"))
+        case "hard_swish":
+            return g.activation(y, ActivationMode.HARD_SWISH, 1 / 6, 0.5)
+    op.require("act_type", "relu")
+    return g.activation(y, ActivationMode.RELU)

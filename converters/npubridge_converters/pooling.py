@@ -1,0 +1,124 @@
+"""Maximum and average pooling."""
+
+from npubridge.errors import ShapeError
+from npubridge.ir import Builder, Value, shapes
+from npubridge.ir.ops.pooling import Pooling, PoolingMode
+from npubridge.ir.ops.window import Window
+from npubridge.lowering import Op, converter
+from npubridge_converters.pooling_spans import (
+    LOWEST,
+    adaptive_pool,
+    adaptive_spans,
+    max_with_indices,
+    sliding_spans,
+)
+from npubridge_converters.windows import channels_first, entry, pad_spatial, padding_of, read_window
+
+_MODES = {"max": PoolingMode.MAX, "avg": PoolingMode.AVERAGE}
+# A global or adaptive pooling leaves these unread.
+_WINDOW = ("ksize", "strides", "paddings", "padding_algorithm", "ceil_mode", "exclusive", "adaptive")
+
+
+@converter("pool2d", "pool3d", pir=("pool2d(X, ksize)", "pool3d(X; kernel_size=ksize)"), ignores=_WINDOW)
+def pool(op: Op, g: Builder) -> Value:
+    x, mode = channels_first(op, g, "X", 3 if "3d" in op.type else 2), op.choice("pooling_type", _MODES)
+    if op.bool("global_pooling", False):
+        y = adaptive_pool(g, x, mode, [1] * (x.rank - 2))
+    elif not op.bool("adaptive", False):
+        y = _sliding_pool(op, g, x, mode)
+    elif mode is PoolingMode.MAX and not op.is_lite:
+        y = _first_windows(op, g, x)
+    else:
+        y = adaptive_pool(g, x, mode, _kernel(op, x))
+    return g.from_nchw(y, op.layout)
+
+
+@converter(
+    "max_pool2d_with_index",
+    "max_pool3d_with_index",
+    pir="max_pool2d_with_index|max_pool3d_with_index(X; kernel_size=ksize)",
+    outputs=("Out", "Mask"),
+    ignores=_WINDOW,
+)
+def max_pool_with_index(op: Op, g: Builder) -> Value | dict[str, Value]:
+    x = channels_first(op, g, "X", 3 if "3d" in op.type else 2)
+    is_global = op.bool("global_pooling", False)
+    if is_global or op.bool("adaptive", False):
+        counts = [1] * (x.rank - 2) if is_global else _kernel(op, x)
+        y = adaptive_pool(g, x, PoolingMode.MAX, counts)
+        spans = [adaptive_spans(g, x, axis, count) for axis, count in enumerate(counts, 2)]
+    else:
+        y = _sliding_pool(op, g, x, PoolingMode.MAX)
+        kernel = _kernel(op, x)
+        window, _ = read_window(op, x, kernel)
+        spans = [
+            sliding_spans(g, g.dim(y, axis), extent, stride, g.vector([before])).within(g, 0, g.dim(x, axis))
+            for axis, extent, stride, before in zip(range(2, 5), kernel, window.strides, window.before, strict=False)
+        ]
+    return {"Out": y, "Mask": max_with_indices(g, x, spans)} if op.is_used("Mask") else y
+
+
+def _kernel(op: Op, x: Value) -> tuple[int, ...]:
+    kernel = op.ints("ksize")
+    if len(kernel) != x.rank - 2 or min(kernel) < 1:
+        raise ShapeError(f"ksize={kernel} must have a positive size for each spatial axis of {x.descriptor}")
+    return tuple(kernel)
+
+
+def _first_windows(op: Op, g: Builder, x: Value) -> Value:
+    """Paddle's `pool2d` does not adapt a maximum: it slides `ksize` as usual, and keeps `ksize` results."""
+    kernel, none = _kernel(op, x), (0,) * (x.rank - 2)
+    window = Window(read_window(op, x, kernel)[0].strides, (1,) * len(kernel), none, none)
+    room = g.vector([extent * (stride + 1) for extent, stride in zip(kernel, window.strides, strict=True)])
+    y = g.apply(Pooling(PoolingMode.MAX, kernel, window), pad_spatial(g, x, g.vector(none), room, LOWEST))
+    return g.slice(y, range(2, x.rank), none, kernel)
+
+
+def _sliding_pool(op: Op, g: Builder, x: Value, mode: PoolingMode) -> Value:
+    kernel, ceil = _kernel(op, x), op.bool("ceil_mode", False)
+    window, same = read_window(op, x, kernel)
+    inclusive = mode is PoolingMode.AVERAGE and not op.bool("exclusive", True)
+    if not same and (plain := _plain(x, Pooling(mode, kernel, window, ceil, inclusive and any(window.before)))):
+        return g.apply(plain, x)
+
+    # Pad to the windows' full extent, and then put each average over the divisor that Paddle gives it.
+    before, after = padding_of(g, x, kernel, window, same)
+    sizes, strides, extents = g.shape_of(x, 2), g.vector(window.strides), g.vector(kernel)
+    spare = g.sub(g.add(sizes, g.add(before, after)), extents)
+    steps = g.div(g.add(spare, g.sub(strides, 1)) if ceil else spare, strides)
+    overhang = g.maximum(g.sub(g.add(g.mul(steps, strides), extents), g.add(sizes, before)), 0)
+    padded = pad_spatial(g, x, before, overhang, LOWEST if mode is PoolingMode.MAX else 0)
+    y = g.apply(Pooling(mode, kernel, Window(window.strides, window.dilations, *[(0,) * window.rank] * 2)), padded)
+    if mode is PoolingMode.MAX:
+        return y
+    for axis, (extent, stride) in enumerate(zip(kernel, window.strides, strict=True)):
+        lead, size = entry(g, before, axis), entry(g, sizes, axis)
+        spans = sliding_spans(g, g.dim(y, axis + 2), extent, stride, lead)
+        # Paddle counts the leading padding's width at both ends.
+        spans = spans.within(g, g.sub(0, lead), g.add(size, lead)) if inclusive else spans.within(g, 0, size)
+        y = g.mul(y, g.along(g.div(extent, g.cast(spans.lengths(g), y.dtype)), axis + 2, y.rank))
+    return y
+
+
+def _plain(x: Value, wanted: Pooling) -> Pooling | None:
+    """The one IR pooling that does what Paddle does with these attributes, if there is one."""
+    window, afters = wanted.window, []
+    for size, extent, stride, before, after in zip(
+        x.shape[2:], wanted.kernel, window.strides, window.before, window.after, strict=True
+    ):
+        if isinstance(size, int):
+            # Paddle divides towards zero, so a kernel that is a little larger than the input still has one place.
+            steps = int((size + before + after - extent + (stride - 1) * wanted.ceil_mode) / stride)
+            if steps < 0:
+                raise ShapeError(f"a window of {list(wanted.kernel)} does not fit into {shapes.show(x.shape[2:])}")
+            overhang = steps * stride + extent - size - before
+        elif wanted.ceil_mode:
+            overhang = after + stride - 1
+        else:
+            overhang = max(after, min(extent - 1 - before, after + stride - 1))
+        if max(before, after, overhang) >= extent or (wanted.counts_padding and overhang > before):
+            return None
+        afters.append(max(after, overhang) if isinstance(size, int) else after)
+    ceil = wanted.ceil_mode and not shapes.is_static(x.shape[2:])
+    fitted = Window(window.strides, window.dilations, window.before, tuple(afters))
+    return Pooling(wanted.mode, wanted.kernel, fitted, ceil, wanted.counts_padding)
