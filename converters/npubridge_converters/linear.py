@@ -2,11 +2,77 @@
 
 from npubridge.ir import Builder, Value
 from npubridge.lowering import Op, converter
+from npubridge_converters.activations import parametric_relu
+from npubridge_converters.fused import fused_activation
+from npubridge_converters.reductions import scalar_or_vector
+
+_ONEDNN_SCALES = ("scale_x", "scale_y", "scale_out")
+# Paddle-Lite makes `fc` out of another op, whose attributes stay on it without effect.
+_LEFT_ON_FC = ("x_num_col_dims", "y_num_col_dims", "transpose_X", "transpose_Y", "trans_x", "trans_y", "alpha")
+_WEIGHT_PADDING = 4
 
 
-@converter("mul", ignores=("scale_x", "scale_y", "scale_out"))
+def _transposed(g: Builder, x: Value, transpose: bool) -> Value:
+    return g.move_axis(x, -1, -2) if transpose and x.rank > 1 else x
+
+
+@converter("matmul_v2", "bmm", pir=("matmul(X, Y; transpose_x=trans_x, transpose_y=trans_y)", "bmm(X, Y)"))
+def matmul(op: Op, g: Builder) -> Value:
+    x = _transposed(g, op.input("X"), op.bool("trans_x", False))
+    y = _transposed(g, op.input("Y"), op.bool("trans_y", False))
+    return scalar_or_vector(op, g, g.mul(g.matmul(x, y), op.float("alpha", 1.0)))
+
+
+@converter("matmul")
+def legacy_matmul(op: Op, g: Builder) -> Value:
+    """Unlike in `matmul_v2`, a vector becomes a row or a column first, and can then be transposed."""
+    op.require("head_number", 1)
+    x, y = op.input("X"), op.input("Y")
+    left = _transposed(g, g.unsqueeze(x, [0]) if x.rank == 1 else x, op.bool("transpose_X", False))
+    right = _transposed(g, g.unsqueeze(y, [1]) if y.rank == 1 else y, op.bool("transpose_Y", False))
+    product = g.mul(g.matmul(left, right), op.scalar("alpha", x.dtype, 1.0))
+    added = [axis for axis, operand in ((-2, x), (-1, y)) if operand.rank == 1 and product.shape[axis] == 1]
+    return scalar_or_vector(op, g, g.squeeze(product, added))
+
+
+@converter("mul", pir="matmul_with_flatten(X, Y)", ignores=_ONEDNN_SCALES)
 def mul(op: Op, g: Builder) -> Value:
     x, y = op.input("X"), op.input("Y")
     rows, columns = op.int("x_num_col_dims", 1), op.int("y_num_col_dims", 1)
     product = g.matmul(g.flatten(x, rows), g.flatten(g.flatten(y, columns), 0, columns))
     return g.reshape(product, [*[0] * rows, g.shape_of(y, columns)])
+
+
+@converter("fc", pir="fc(Input, W, Bias)", ignores=(*_ONEDNN_SCALES, *_LEFT_ON_FC, "head_number"))
+def fully_connected(op: Op, g: Builder) -> Value:
+    x, weight, bias, rows = op.input("Input"), op.input("W"), op.optional("Bias"), op.int("in_num_col_dims", 1)
+    if op.str("op_type", "") in ("matmul", "matmul_v2"):
+        rows = x.rank - 1
+    if op.bool("padding_weights", False):
+        weight = g.slice(weight, [0, 1], [0, 0], [-_WEIGHT_PADDING] * 2)
+    y = _affine(g, g.flatten(x, rows), weight, bias)
+    if op.str("activation_type", "") == "prelu":
+        return parametric_relu(op, g, y, "prelu_mode")
+    return fused_activation(op, g, y, "activation_type")
+
+
+def _affine(g: Builder, x: Value, weight: Value, bias: Value | None) -> Value:
+    if x.rank == 1:
+        return g.squeeze(_affine(g, g.unsqueeze(x, [0]), weight, bias), [0])
+    return g.fully_connection(x, weight, bias and g.flatten(bias))
+
+
+@converter("mv", pir="mv(X, Vec)")
+def matrix_times_vector(op: Op, g: Builder) -> Value:
+    return g.matmul(op.input("X"), op.input("Vec"))
+
+
+@converter("dot", pir="dot(X, Y)")
+def dot(op: Op, g: Builder) -> Value:
+    return g.reduce("sum", g.mul(op.input("X"), op.input("Y")), [-1])
+
+
+@converter("addmm", pir="addmm(Input, X, Y; alpha=Alpha, beta=Beta)")
+def add_product(op: Op, g: Builder) -> Value:
+    product = g.mul(g.matmul(op.input("X"), op.input("Y")), op.float("Alpha", 1.0))
+    return g.add(product, g.mul(op.input("Input"), op.float("Beta", 1.0)))

@@ -9,11 +9,13 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from npubridge.errors import UnsupportedError
 from npubridge.ir import shapes
 from npubridge.ir.descriptor import Descriptor
-from npubridge.ir.dtypes import Array, DType
+from npubridge.ir.dtypes import Array
 from npubridge.ir.graph import Value
 from npubridge.ir.operator import OnnxWriter, Operand, Operator, common_dtype
+from npubridge.ir.ops.composed import Term, clip, expm1, log1p
 
 if TYPE_CHECKING:
     from npubridge.ir.builder import Builder
@@ -42,9 +44,12 @@ class ActivationMode(IntEnum):
     @staticmethod
     def of_paddle(op_type: str) -> ActivationMode:
         """The mode of a Paddle activation op, such as "leaky_relu"."""
-        return ActivationMode["RELU_CLIPPED" if op_type == "relu6" else op_type.upper()]
+        if (mode := ActivationMode.__members__.get(_SYNONYMS.get(op_type, op_type).upper())) is None:
+            raise UnsupportedError(f"the activation {op_type!r} is not supported")
+        return mode
 
 
+_SYNONYMS = {"relu6": "relu_clipped", "brelu": "clip", "silu": "swish"}
 Mode = ActivationMode
 erf = np.vectorize(math.erf, otypes=[np.float64])
 _GELU_CUBIC, _GELU_SCALE = 0.044715, math.sqrt(2 / math.pi)
@@ -80,6 +85,18 @@ _ONNX_OPS = {
     Mode.HARD_SIGMOID: ("HardSigmoid", ("alpha", "beta")),
     Mode.THRESHOLDED_RELU: ("ThresholdedRelu", ("alpha",)),
 }
+# For the 64-bit dtypes, where the op that is named has no kernel.
+_COMPOSED: dict[ActivationMode, tuple[str, Callable[[Term, float, float], Term]]] = {
+    Mode.RELU: ("Relu", lambda x, a, b: x.unless(x < 0, 0)),
+    Mode.RELU_CLIPPED: ("Clip", lambda x, a, b: clip(x, 0, a)),
+    Mode.CLIP: ("Clip", clip),
+    Mode.ELU: ("Elu", lambda x, a, b: x.unless(x < 0, expm1(x) * a)),
+    Mode.LEAKY_RELU: ("LeakyRelu", lambda x, a, b: x.unless(x < 0, x * a)),
+    Mode.SOFTSIGN: ("Softsign", lambda x, a, b: x / (abs(x) + 1)),
+    Mode.SOFTPLUS: ("Softplus", lambda x, a, b: x.apply("Relu") + log1p((abs(x) * -1).apply("Exp"))),
+    Mode.HARD_SIGMOID: ("HardSigmoid", lambda x, a, b: clip(x * a + b, 0, 1)),
+    Mode.THRESHOLDED_RELU: ("ThresholdedRelu", lambda x, a, b: x.like(0).unless(x > a, x)),
+}
 
 
 class Activation(Operator, frozen=True):
@@ -103,6 +120,10 @@ class Activation(Operator, frozen=True):
         def number(value: float) -> Operand:
             return w.const(value, x.dtype)
 
+        if x.dtype.itemsize == 8 and self.mode in _COMPOSED:
+            missing, compose = _COMPOSED[self.mode]
+            if not w.has_kernel(missing, x.dtype):
+                return compose(Term(w, x), self.alpha, self.beta).operand
         match self.mode:
             case Mode.RELU_CLIPPED:
                 return w.add("Clip", x, number(0), number(self.alpha))
@@ -143,8 +164,8 @@ class PRelu(Operator, frozen=True):
     def to_onnx(self, w: OnnxWriter, x: Value, slope: Value) -> Operand:
         if w.has_kernel("PRelu", x.dtype):
             return w.add("PRelu", x, slope)
-        negative = w.add("Less", x, w.const(0, x.dtype), dtype=DType.BOOL)
-        return w.add("Where", negative, w.add("Mul", x, slope), x, dtype=x.dtype)
+        term = Term(w, x)
+        return term.unless(term < 0, term * Term(w, slope)).operand
 
 
 class Softmax(Operator, frozen=True):

@@ -14,6 +14,7 @@ from npubridge.ir.dtypes import Array, DType
 from npubridge.ir.graph import Value
 from npubridge.ir.operator import OnnxWriter, Operand, Operator, common_dtype
 from npubridge.ir.ops.activation import Activation, activate, erf
+from npubridge.ir.ops.composed import FUNCTIONS, Term
 
 if TYPE_CHECKING:
     from npubridge.ir.builder import Builder
@@ -113,7 +114,9 @@ class UnaryMode(StrEnum):
     RECIPROCAL = auto()
     SQRT = auto()
     EXP = auto()
+    EXPM1 = auto()
     LOG = auto()
+    LOG1P = auto()
     ERF = auto()
     FLOOR = auto()
     CEIL = auto()
@@ -144,4 +147,8 @@ class Unary(Operator, frozen=True):
         return getattr(np, "arc" + numpy_name[1:] if numpy_name[0] == "a" else numpy_name)(x)
 
     def to_onnx(self, w: OnnxWriter, x: Value) -> Operand:
-        return w.add(self.mode.capitalize(), x)
+        op_type = self.mode.capitalize()
+        is_onnx_op = self.mode not in (UnaryMode.EXPM1, UnaryMode.LOG1P)
+        if not is_onnx_op or (x.dtype is DType.FLOAT64 and op_type in FUNCTIONS and not w.has_kernel(op_type, x.dtype)):
+            return FUNCTIONS[op_type](Term(w, x)).operand
+        return w.add(op_type, x)

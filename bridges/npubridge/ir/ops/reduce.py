@@ -1,4 +1,4 @@
-"""Reductions over axes."""
+"""Reductions over axes, and running sums."""
 
 from __future__ import annotations
 
@@ -11,6 +11,7 @@ from npubridge.ir.descriptor import Descriptor
 from npubridge.ir.dtypes import Array, DType
 from npubridge.ir.graph import Value
 from npubridge.ir.operator import OnnxWriter, Operand, Operator
+from npubridge.ir.shapes import Shape
 
 
 class ReduceMode(StrEnum):
@@ -24,6 +25,10 @@ class ReduceMode(StrEnum):
 _GLOBAL_POOLS = {ReduceMode.MEAN: "GlobalAveragePool", ReduceMode.MAX: "GlobalMaxPool"}
 
 
+def reduced_shape(shape: Shape, axes: tuple[int, ...], keep: bool) -> Shape:
+    return tuple(1 if axis in axes else dim for axis, dim in enumerate(shape) if keep or axis not in axes)
+
+
 class Reduce(Operator, frozen=True):
     """Over sorted, distinct `axes`, of which there is at least one. The dtype stays."""
 
@@ -32,9 +37,7 @@ class Reduce(Operator, frozen=True):
     keep: bool = False
 
     def infer(self, x: Value) -> Descriptor:
-        if self.keep:
-            return Descriptor(tuple(1 if axis in self.axes else dim for axis, dim in enumerate(x.shape)), x.dtype)
-        return Descriptor(tuple(dim for axis, dim in enumerate(x.shape) if axis not in self.axes), x.dtype)
+        return Descriptor(reduced_shape(x.shape, self.axes, self.keep), x.dtype)
 
     def evaluate(self, x: Array) -> Any:
         return getattr(np, self.mode)(x, self.axes, keepdims=self.keep)
@@ -47,3 +50,22 @@ class Reduce(Operator, frozen=True):
             return w.add(_GLOBAL_POOLS[self.mode], x)
         since = 13 if self.mode is ReduceMode.SUM else 18
         return w.add_with_axes(f"Reduce{self.mode.capitalize()}", x, self.axes, since, keepdims=int(self.keep))
+
+
+class CumSum(Operator, frozen=True):
+    axis: int
+    exclusive: bool = False  # each sum leaves out its own element
+    reverse: bool = False
+
+    def infer(self, x: Value) -> Descriptor:
+        return Descriptor(x.shape, x.dtype)
+
+    def evaluate(self, x: Array) -> Any:
+        step = -1 if self.reverse else 1
+        terms = np.moveaxis(x, self.axis, 0)[::step]
+        if self.exclusive:
+            terms = np.concatenate([np.zeros_like(terms[:1]), terms[:-1]])
+        return np.moveaxis(terms.cumsum(0)[::step], 0, self.axis)
+
+    def to_onnx(self, w: OnnxWriter, x: Value) -> Operand:
+        return w.add("CumSum", x, w.const(self.axis), exclusive=int(self.exclusive), reverse=int(self.reverse))

@@ -1,0 +1,72 @@
+"""Finding the largest, smallest or distinct elements. Indices are int64, and among equals the first one wins."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from npubridge.errors import ShapeError
+from npubridge.ir import shapes
+from npubridge.ir.descriptor import Descriptor
+from npubridge.ir.dtypes import Array, DType
+from npubridge.ir.graph import Value
+from npubridge.ir.operator import OnnxWriter, Operand, Operator, Wire
+from npubridge.ir.ops.reduce import reduced_shape
+
+
+class ArgReduce(Operator, frozen=True):
+    """The index of the largest or smallest element along `axis`."""
+
+    axis: int
+    largest: bool = True
+    keep: bool = False
+
+    def infer(self, x: Value) -> Descriptor:
+        return Descriptor(reduced_shape(x.shape, (self.axis,), self.keep), DType.INT64)
+
+    def evaluate(self, x: Array) -> Any:
+        return (x.argmax if self.largest else x.argmin)(self.axis, keepdims=self.keep)
+
+    def to_onnx(self, w: OnnxWriter, x: Value) -> Operand:
+        op_type = "ArgMax" if self.largest else "ArgMin"
+        return w.add(op_type, x, dtype=DType.INT64, axis=self.axis, keepdims=int(self.keep))
+
+
+class TopK(Operator, frozen=True):
+    """The `k` largest or smallest elements along `axis`, in order, and their indices. `k` is an int64 vector of one."""
+
+    axis: int
+    largest: bool = True
+
+    def infer(self, x: Value, k: Value) -> list[Descriptor]:
+        (count,), size = k.dims(), x.shape[self.axis]
+        if isinstance(count, int) and (count < 0 or (isinstance(size, int) and count > size)):
+            raise ShapeError(f"{x.descriptor} does not have {count} elements along axis {self.axis}")
+        shape = shapes.with_dim(x.shape, self.axis, count)
+        return [Descriptor(shape, x.dtype), Descriptor(shape, DType.INT64)]
+
+    def evaluate(self, x: Array, k: Array) -> list[Array]:
+        # Unlike negation, the complement reverses the order of every integer.
+        keys = x if not self.largest else ~x if x.dtype.kind in "biu" else -x
+        indices = keys.argsort(self.axis, kind="stable").take(np.arange(k.item()), self.axis)
+        return [np.take_along_axis(x, indices, self.axis), indices]
+
+    def to_onnx(self, w: OnnxWriter, x: Value, k: Value) -> list[Wire]:
+        return w.add_many("TopK", [x, k], [x.dtype, DType.INT64], axis=self.axis, largest=int(self.largest))
+
+
+class Unique(Operator, frozen=True):
+    """The distinct slices along `axis`, where each first occurs, which one each slice of `x` is, and their counts."""
+
+    axis: int = 0
+    ascending: bool = True  # otherwise in order of first occurrence
+
+    def infer(self, x: Value) -> list[Descriptor]:
+        count = shapes.unknown()
+        indices = (Descriptor((size,), DType.INT64) for size in (count, x.shape[self.axis], count))
+        return [Descriptor(shapes.with_dim(x.shape, self.axis, count), x.dtype), *indices]
+
+    def to_onnx(self, w: OnnxWriter, x: Value) -> list[Wire]:
+        axis = None if x.rank == 1 else self.axis
+        return w.add_many("Unique", [x], [x.dtype, *[DType.INT64] * 3], axis=axis, sorted=int(self.ascending))

@@ -1,0 +1,117 @@
+"""Reductions over axes, norms and running sums."""
+
+import math
+from collections.abc import Sequence
+
+from npubridge.ir import Builder, DType, Value, normalise_axis
+from npubridge.ir.ops.reduce import CumSum
+from npubridge.lowering import Op, converter
+from npubridge_converters.operands import promote
+
+# `in_dtype` only repeats the input's, and `out_dtype` has an effect on sums alone.
+_DTYPES = ("in_dtype", "out_dtype")
+
+
+def _axes(op: Op, x: Value, name: str = "dim") -> Sequence[int]:
+    """No axes means all of them."""
+    axes = op.ints(name, [0], via=("AxisTensor", "AxisTensorList"))
+    return range(x.rank) if op.bool("reduce_all", False) or not axes or not x.rank else axes
+
+
+def _reduce(op: Op, g: Builder, mode: str, x: Value) -> Value:
+    return g.reduce(mode, x, _axes(op, x), keep=op.bool("keep_dim", False))
+
+
+def scalar_or_vector(op: Op, g: Builder, result: Value) -> Value:
+    """Paddle-Lite has no 0-D results: it gives one element of rank 1."""
+    return g.reshape(result, [1]) if result.rank == 0 and op.is_lite else result
+
+
+@converter("reduce_sum", pir="sum(X, dim; keepdim=keep_dim, dtype=out_dtype)", ignores=_DTYPES)
+def reduce_sum(op: Op, g: Builder) -> Value:
+    x = op.input("X")
+    widens = x.dtype in (DType.BOOL, DType.INT32) and not op.is_lite
+    dtype = op.dtype("out_dtype", DType.INT64 if widens else x.dtype)
+    total = _reduce(op, g, "max" if dtype is DType.BOOL else "sum", g.cast(x, dtype))
+    return scalar_or_vector(op, g, total)
+
+
+@converter(
+    *("reduce_mean", "reduce_max", "reduce_min", "reduce_prod", "reduce_amax", "reduce_amin"),
+    pir=(
+        *(f"{name} as reduce_{name}(X, dim; keepdim=keep_dim, axis=dim)" for name in ("mean", "max", "min", "prod")),
+        *(f"{name} as reduce_{name}(X; keepdim=keep_dim, axis=dim)" for name in ("amax", "amin")),
+    ),
+    ignores=_DTYPES,
+)
+def reduction(op: Op, g: Builder) -> Value:
+    mode = op.type.removeprefix("reduce_").removeprefix("a")
+    return scalar_or_vector(op, g, _reduce(op, g, mode, op.input("X")))
+
+
+@converter(
+    *("reduce_all", "reduce_any"),
+    pir=[f"{name} as reduce_{name}(X; keepdim=keep_dim, axis=dim)" for name in ("all", "any")],
+    ignores=_DTYPES,
+)
+def all_or_any(op: Op, g: Builder) -> Value:
+    # Counting, unlike the minimum or maximum, is also right for no elements.
+    truths, is_all = g.cast(op.input("X"), DType.BOOL), op.type == "reduce_all"
+    count = _reduce(op, g, "sum", g.cast(g.logical("not", truths) if is_all else truths, DType.FLOAT32))
+    return scalar_or_vector(op, g, g.compare(count, "==" if is_all else ">", 0))
+
+
+@converter("mean", pir="mean_all(X)")
+def mean_of_all(op: Op, g: Builder) -> Value:
+    x = op.input("X")
+    return scalar_or_vector(op, g, g.reduce("mean", x, range(x.rank)))
+
+
+@converter("logsumexp", pir="logsumexp(X)")
+def log_sum_exp(op: Op, g: Builder) -> Value:
+    x = op.input("X")
+    axes = _axes(op, x, "axis")
+    largest = g.reduce("max", x, axes, keep=True)
+    result = g.add(largest, g.unary("log", g.reduce("sum", g.unary("exp", g.sub(x, largest)), axes, keep=True)))
+    return result if op.bool("keepdim", False) else g.squeeze(result, axes)
+
+
+def _norm(g: Builder, x: Value, order: float, axes: Sequence[int], keep: bool) -> Value:
+    def total(terms: Value) -> Value:
+        return g.reduce("sum", terms, axes, keep=keep)
+
+    if order == 0:
+        return total(g.cast(g.compare(x, "!=", 0), x.dtype))
+    if order == 2:
+        return g.unary("sqrt", total(g.mul(x, x)))
+    if math.isinf(order):
+        return g.reduce("max" if order > 0 else "min", g.abs(x), axes, keep=keep)
+    return g.pow(total(g.pow(g.abs(x), order)), 1 / order)
+
+
+@converter("p_norm", pir="p_norm(X)", ignores=("epsilon",))  # only the gradient uses it
+def p_norm(op: Op, g: Builder) -> Value:
+    x, axis = op.input("X"), op.int("axis", -1)
+    axes = range(x.rank) if op.bool("asvector", False) or not x.rank else [axis]
+    return scalar_or_vector(op, g, _norm(g, x, op.float("porder", 2.0), axes, op.bool("keepdim", False)))
+
+
+@converter("frobenius_norm", pir="frobenius_norm(X, dim; keepdim=keep_dim, axis=dim)", ignores=_DTYPES)
+def frobenius_norm(op: Op, g: Builder) -> Value:
+    x = op.input("X")
+    return _norm(g, x, 2, _axes(op, x), op.bool("keep_dim", False))
+
+
+@converter("dist", pir="dist(X, Y)")
+def distance(op: Op, g: Builder) -> Value:
+    difference = g.sub(*promote(g, op.input("X"), op.input("Y")))
+    return _norm(g, difference, op.float("p", 2.0), range(difference.rank), keep=False)
+
+
+@converter("cumsum", pir="cumsum(X, axis)")
+def cumsum(op: Op, g: Builder) -> Value:
+    x, axis, flatten = op.input("X"), op.int("axis", -1), op.bool("flatten", False)
+    terms = g.flatten(x) if flatten or not x.rank else x
+    running = CumSum(normalise_axis(axis, terms.rank), op.bool("exclusive", False), op.bool("reverse", False))
+    sums = g.apply(running, terms)
+    return sums if flatten or x.rank else g.reshape(sums, [])
