@@ -218,3 +218,10 @@ def test_archive_that_unpacks_to_too_much(tmp_path, monkeypatch):
     monkeypatch.setattr(archive, "UNPACKED_ALLOWANCE", 2**20)
     (tmp_path / "model.tar.gz").write_bytes(gzip.compress(bytes(2**22)))
     assert_refused(tmp_path / "model.tar.gz", "unpacks to more than 1,048,576 bytes")
+
+
+def test_archive_header_of_absurd_size(tmp_path):
+    header = tarfile.TarInfo("name")
+    header.type, header.size = tarfile.GNUTYPE_LONGNAME, 2**60
+    (tmp_path / "model.tar").write_bytes(header.tobuf(tarfile.GNU_FORMAT))
+    assert_refused(tmp_path / "model.tar", "model.tar", "cut short")

@@ -22,7 +22,17 @@ _DECOMPRESSORS: dict[bytes, Callable[[IO[bytes]], BufferedIOBase]] = {
     b"BZh": bz2.open,
     b"\xfd7zXZ": lzma.open,
 }
-_CORRUPT = (tarfile.TarError, EOFError, zlib.error, lzma.LZMAError, ValueError, OverflowError, RecursionError)
+# `tarfile` believes the sizes in extended headers, and follows a chain of them by recursion.
+_CORRUPT = (
+    tarfile.TarError,
+    EOFError,
+    zlib.error,
+    lzma.LZMAError,
+    ValueError,
+    OverflowError,
+    MemoryError,
+    RecursionError,
+)
 
 
 class Archive:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 from pathlib import Path
 
+from npubridge.collector import collector_paused
 from npubridge.errors import ModelError, UsageError
 from npubridge.frontend import locate
 from npubridge.frontend.files import Disk, File, Storage, readable
@@ -16,6 +17,7 @@ from npubridge.frontend.tensors import StoredTensor, to_scope
 _DISK = Disk()
 
 
+@collector_paused()
 def load(path: str | os.PathLike[str], params: str | os.PathLike[str] | None = None) -> Model:
     """Reads the model in a folder, in a tar archive, or in the program or weights file that `path` names.
 
