@@ -6,7 +6,7 @@ from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
 from typing import TypeVar
 
-from npubridge.ir import Builder, Graph, Node, Operator, Origin, Value
+from npubridge.ir import Builder, Descriptor, Dim, Graph, Node, Operator, Origin, Value, shapes
 
 OperatorT = TypeVar("OperatorT", bound=Operator)
 MAX_ORIGINS = 64  # keeps folding a long chain linear
@@ -26,6 +26,12 @@ class Rewriter(Builder):
             self.origins = tuple(dict.fromkeys(x.producer.origins[:MAX_ORIGINS] + self.origins))
         return found
 
+    def share_observed_scale(self, source: Value, copy: Value) -> None:
+        """Give `copy`, which has the elements of `source` in another arrangement, the scale observed for them."""
+        observed = source.descriptor.quantisation
+        if observed and observed.axis is None and not copy.descriptor.quantisation:
+            copy.descriptor = Descriptor(copy.shape, copy.dtype, observed)
+
 
 # Looks back from a node, and returns values equal to its results, or None to leave it.
 Rule = Callable[[Rewriter, Node], Value | Sequence[Value] | None]
@@ -39,8 +45,15 @@ def rewrite(graph: Graph, rules: Rules) -> bool:
     it is not itself offered to the rules before the next sweep.
     """
     rules = list(rules)
-    graphs = [graph, *(body for node in graph.all_nodes() for body in node.op.bodies)]
-    return any([_sweep(each, rules) for each in graphs])  # noqa: C419 - every graph is swept
+    return any([_sweep(each, rules) for each in graphs_within(graph)])  # noqa: C419 - every graph is swept
+
+
+def graphs_within(graph: Graph) -> list[Graph]:
+    """`graph`, and the bodies of its control flow at any depth."""
+    graphs = [graph]
+    for each in graphs:
+        graphs.extend([body for node in each.nodes for body in node.op.bodies])
+    return graphs
 
 
 def _sweep(graph: Graph, rules: list[tuple[type[Operator], Rule]]) -> bool:
@@ -75,12 +88,28 @@ def _sweep(graph: Graph, rules: list[tuple[type[Operator], Rule]]) -> bool:
 def _account(readers: Counter[Value], old: Node, built: list[Node], results: Sequence[Value]) -> None:
     """Move the readers and names of `old`'s results to the new ones, and release what nothing reads any more."""
     readers.update(value for node in built for value in node.inputs)
+    fresh = set(built)
     for before, after in zip(old.outputs, results, strict=True):
-        readers[after] += readers.pop(before, 0)
-        after.name = after.name or before.name
+        moved = readers.pop(before, 0)
+        readers[after] += moved
+        _inherit(before, after, is_new=after.producer in fresh)
     unread = [old, *(node for node in built if not any(readers[value] for value in node.outputs))]
     while unread:
         for value in unread.pop().inputs:
             readers[value] -= 1
             if not readers[value] and value.producer and not any(readers[each] for each in value.producer.outputs):
                 unread.append(value.producer)
+
+
+def _inherit(before: Value, after: Value, *, is_new: bool) -> None:
+    """Pass on the name and the observed scale, and the symbols by which later nodes know the dynamic sizes."""
+    after.name = after.name or before.name
+    old, new = before.descriptor, after.descriptor
+    if old != new and not after.is_const:
+        shape = tuple(map(_settle, old.shape, new.shape)) if is_new and before.rank == after.rank else new.shape
+        observed = old.quantisation if old.dtype is new.dtype else None
+        after.descriptor = Descriptor(shape, new.dtype, new.quantisation or observed)
+
+
+def _settle(old: Dim, new: Dim) -> Dim:
+    return old if shapes.is_anonymous(new) else new
