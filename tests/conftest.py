@@ -1,8 +1,18 @@
 import os
 
+import pytest
 from hypothesis import HealthCheck, settings
 
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, suppress_health_check=HealthCheck)
 settings.load_profile("seeded")
+
+
+@pytest.fixture
+def own_registry(monkeypatch):
+    """Converters that the test registers are gone after it."""
+    from npubridge.lowering import registry
+
+    for table in "converters", "signatures":
+        monkeypatch.setattr(registry(), table, dict(getattr(registry(), table)))

@@ -13,6 +13,7 @@ from msgspec import Struct
 from npubridge import bundle, emit
 from npubridge.bundle import Manifest, Partition, TensorSpec
 from npubridge.bundle.manifest import StrPath
+from npubridge.collector import collector_paused
 from npubridge.errors import UsageError
 from npubridge.frontend import Model
 from npubridge.ir import Graph, Value
@@ -40,6 +41,7 @@ class Compiled(Struct):
 
         return summarise(self.partitioning)
 
+    @collector_paused()
     def save(self, folder: StrPath, *, precompile: bool = False, backend_config: BackendConfig = ()) -> None:
         """Write the bundle, whole or not at all. `precompile` adds QNN's ready binaries."""
         if precompile and "qnn" not in self.target.min_backend_versions:
@@ -81,6 +83,7 @@ def output_specs(graph: Graph) -> tuple[TensorSpec, ...]:
     return tuple(TensorSpec.of(name, value.dtype, value.shape) for name, value in graph.outputs.items())
 
 
+@collector_paused()
 def compile(
     model: StrPath | Model,
     target: StrPath | Profile = "kirin",

@@ -6,11 +6,13 @@ from typing import Unpack
 
 from npubridge import bundle, emit
 from npubridge.bundle.manifest import StrPath
+from npubridge.collector import collector_paused
 from npubridge.frontend import Model
 from npubridge.lowering import Shapes
 from npubridge.pipeline.graphs import GraphOptions, as_model, lower_model
 
 
+@collector_paused()
 def convert(
     model: StrPath | Model,
     output: StrPath,
