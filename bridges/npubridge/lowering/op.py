@@ -170,6 +170,13 @@ class Op:
         spelled = (self.str(name, "").upper() for name in ("data_layout", "data_format"))
         return next((layout for layout in spelled if layout not in ("", "ANYLAYOUT")), "NCHW")
 
+    def respelled(self, names: Mapping[builtins.str, builtins.str]) -> Op:
+        """An op with only these attributes and inputs of this one, each under its key: an op that was fused into it."""
+        self.read.update(names.values())
+        inputs = {new: self.info.inputs[old] for new, old in names.items() if old in self.info.inputs}
+        attrs = {new: self.info.attrs[old] for new, old in names.items() if old in self.info.attrs}
+        return Op(OpInfo(self.type, inputs, {}, attrs), self.walk)
+
     def fits_the_rest(self, result: Value) -> builtins.bool:
         """Whether the ops that follow accept `result` as this op's: false if a rank or size rules it out."""
         return self.walk.accepts(result)
