@@ -7,14 +7,22 @@ from npubridge.ir import ActivationMode, Builder, Value, shapes
 from npubridge.ir.ops.convolution import Deconvolution
 from npubridge.ir.ops.window import Window
 from npubridge.lowering import Op, converter
+from npubridge_converters.activations import activate, parametric_relu
 from npubridge_converters.windows import channels_first, pad_spatial, padding_of, per_axis, read_window
 
-# Each is read only with the activation that it belongs to. The flags repeat `act_type`.
-_COEFFICIENTS = (
-    *("fuse_alpha", "fuse_beta", "fuse_brelu_threshold", "leaky_relu_alpha", "swish_scale", "slope", "offset"),
-    *("hard_swish_threshold", "hard_swish_scale", "hard_swish_offset", "prelu_mode"),
-    *("fuse_sigmoid", "fuse_tanh", "fuse_swish", "fuse_abs"),
-)
+# What a convolution calls the attributes of the activation that is folded into it.
+_SPELLINGS: dict[str, dict[str, str]] = {
+    **{name: {} for name in ("relu", "sigmoid", "tanh", "abs")},
+    "hard_sigmoid": {"slope": "slope", "offset": "offset"},
+    "prelu": {"mode": "prelu_mode", "Alpha": "Prelu_alpha"},
+    "relu6": {"threshold": "fuse_brelu_threshold"},
+    "leaky_relu": {"alpha": "leaky_relu_alpha"},
+    "swish": {"beta": "swish_scale"},
+    "hard_swish": {name: f"hard_swish_{name}" for name in ("threshold", "scale", "offset")},
+}
+_ADDITIONS = {"": None, "elementwise_add": "identity", "fusion_elementwise_add_activation": "relu"}
+# Left over from fusions that are not in use, or repeating `act_type`.
+_LEFTOVERS = ("fuse_alpha", "fuse_beta", "fuse_brelu_threshold", "fuse_sigmoid", "fuse_tanh", "fuse_swish", "fuse_abs")
 
 
 @converter(
@@ -23,7 +31,7 @@ _COEFFICIENTS = (
     "conv3d",
     pir="conv2d|depthwise_conv2d|conv3d(Input, Filter)",
     outputs="Output",
-    ignores=_COEFFICIENTS,
+    ignores=_LEFTOVERS,
 )
 def convolution(op: Op, g: Builder) -> Value:
     x, weight, kernel = _operands(op, g)
@@ -42,7 +50,7 @@ def convolution(op: Op, g: Builder) -> Value:
     "conv3d_transpose",
     pir=("conv2d_transpose|depthwise_conv2d_transpose(Input, Filter, output_size)", "conv3d_transpose(Input, Filter)"),
     outputs="Output",
-    ignores=_COEFFICIENTS,
+    ignores=_LEFTOVERS,
 )
 def transposed_convolution(op: Op, g: Builder) -> Value:
     x, weight, kernel = _operands(op, g)
@@ -85,22 +93,22 @@ def _bias(op: Op, g: Builder) -> Value | None:
 
 
 def _fused(op: Op, g: Builder, y: Value) -> Value:
-    """What Paddle-Lite's optimiser, or Paddle's for oneDNN, has folded into the convolution."""
+    """What Paddle-Lite's optimiser has folded into the convolution, in the order in which its kernels apply it."""
     if op.bool("fuse_residual_connection", False):
         y = g.add(y, g.to_nchw(op.input("ResidualData"), op.layout))
     name, relu = op.str("act_type", ""), op.bool("fuse_relu", False)
     if op.bool("with_act", False):
-        return _activate(op, g, y, name)
-    return g.activation(y, ActivationMode.RELU) if relu else y
+        y = _activate(op, g, y, name)
+    elif relu:
+        y = g.activation(y, ActivationMode.RELU)
+    if op.choice("scale_activation_type", {"": False, "relu6": True}, ""):
+        y = g.clip(y, 0, 6)
+    if then := op.choice("fuse_elementwise_op_type", _ADDITIONS, ""):
+        y = g.add(y, op.input("SecondInput"))
+        y = g.activation(y, ActivationMode.RELU) if then == "relu" else y
+    return y
 
 
 def _activate(op: Op, g: Builder, y: Value, name: str) -> Value:
-    match name:
-        case "relu6":
-            return g.clip(y, 0, op.float("fuse_brelu_threshold", 6.0))
-        case "leaky_relu":
-            return g.activation(y, ActivationMode.LEAKY_RELU, op.float("leaky_relu_alpha"))
-        case "hard_swish":
-            return g.activation(y, ActivationMode.HARD_SWISH, 1 / 6, 0.5)
-    op.require("act_type", "relu")
-    return g.activation(y, ActivationMode.RELU)
+    fused = op.respelled(op.choice("act_type", _SPELLINGS))
+    return parametric_relu(fused, g, y, "mode") if name == "prelu" else activate(fused, g, y, name)

@@ -31,7 +31,7 @@ def interpolate(op: Op, g: Builder) -> Value:
     if not 3 <= x.rank <= 5:
         raise ShapeError(f"{x.descriptor} must have 3 to 5 dimensions")
     mode = op.choice("interp_method", _MODES, op.type.partition("_")[0])
-    coordinates = _coordinates(op, mode)
+    coordinates = _coordinates(op, mode, x.rank)
     scales = None if op.has_input("SizeTensor") else _scales(op, g, x.rank - 2)
     sizes = _sizes(op, g, x, scales)
     if sizes.dims() == x.shape[2:]:
@@ -44,45 +44,43 @@ def interpolate(op: Op, g: Builder) -> Value:
         Axis(g.dim(x, axis + 2), entry(g, sizes, axis), steps and entry(g, steps, axis), coordinates)
         for axis in range(x.rank - 2)
     ]
+    factors = scales.tolist() if scales and scales.is_const and not op.has_input("OutSize") else []
+    return g.from_nchw(_resize(g, x, mode, axes, sizes, factors) or resample(g, x, mode, axes), op.layout)
+
+
+def _resize(
+    g: Builder, x: Value, mode: ResizeMode, axes: list[Axis], sizes: Value, factors: list[float]
+) -> Value | None:
+    """The result as one `Resize`, where that gives Paddle's numbers."""
+    if x.dtype not in (DType.FLOAT32, DType.FLOAT16):
+        return None
+    coordinates = axes[0].coordinates
     rounding = Rounding.ROUND_PREFER_CEIL if coordinates is Coordinates.ALIGN_CORNERS else Rounding.FLOOR
-    can_resize = x.dtype in (DType.FLOAT32, DType.FLOAT16) or (mode is ResizeMode.NEAREST and x.dtype is DType.UINT8)
-    if can_resize and all(axis.resizes_to_size(g, mode) for axis in axes) and (sizes.is_const or scales is None):
-        y = g.apply(Resize(mode, coordinates, rounding), x, sizes)
-    elif can_resize and scales and not op.has_input("OutSize") and _resizes_by(g, scales, mode, axes):
-        y = g.apply(Resize(mode, coordinates, rounding, tuple(scales.tolist())), x)
-    elif can_resize and all(axis.resizes_to_size(g, mode) for axis in axes):
-        y = g.apply(Resize(mode, coordinates, rounding), x, sizes)
-    else:
-        y = resample(g, x, mode, axes)
-    return g.from_nchw(y, op.layout)
+    to_sizes = all(axis.resizes_to_size(g, mode) for axis in axes)
+    by_scales = factors and all(axis.resizes_by_scale(mode, by) for axis, by in zip(axes, factors, strict=True))
+    if by_scales and not (to_sizes and sizes.is_const):
+        return g.apply(Resize(mode, coordinates, rounding, tuple(factors)), x)
+    return g.apply(Resize(mode, coordinates, rounding), x, sizes) if to_sizes else None
 
 
-def _resizes_by(g: Builder, scales: Value, mode: ResizeMode, axes: list[Axis]) -> bool:
-    return scales.is_const and all(
-        axis.resizes_by_scale(g, mode, scale) for axis, scale in zip(axes, scales.tolist(), strict=True)
-    )
-
-
-def _coordinates(op: Op, mode: ResizeMode) -> Coordinates:
+def _coordinates(op: Op, mode: ResizeMode, rank: int) -> Coordinates:
     if op.bool("align_corners", True):
         return Coordinates.ALIGN_CORNERS
     if mode is ResizeMode.NEAREST or (mode is ResizeMode.LINEAR and op.int("align_mode", 1) != 0):
         return Coordinates.ASYMMETRIC
-    # Before Paddle 3, an output of one pixel is taken from the input's start instead of its middle.
-    return Coordinates.HALF_PIXEL if op.is_pir or op.is_lite else Coordinates.PYTORCH_HALF_PIXEL
+    # An output of one pixel is taken from the input's start, but in Paddle 3 that is so only for images.
+    return Coordinates.HALF_PIXEL if op.is_pir and rank != 4 else Coordinates.PYTORCH_HALF_PIXEL
 
 
 def _scales(op: Op, g: Builder, rank: int) -> Value | None:
-    """A factor for each spatial axis, if the op has any. Paddle 3 keeps its attribute in double precision."""
+    """A factor for each spatial axis, if the op has any. Paddle 3 works in double precision, which affects sizes."""
+    dtype = DType.FLOAT64 if op.is_pir and op.type.endswith("_v2") else DType.FLOAT32
     if op.has_input("Scale"):
-        scales = g.reshape(op.input("Scale"), [-1])
+        scales = g.cast(g.reshape(op.input("Scale"), [-1]), dtype)
     elif (factors := op.floats("scale", [])) and min(factors) > 0:
-        scales = g.const(factors, DType.FLOAT32)
+        scales = g.const(factors, dtype)
     else:
         return None
-    scales = g.cast(scales, DType.FLOAT64 if op.is_pir else DType.FLOAT32) if op.has_input("Scale") else scales
-    if op.is_pir and not op.has_input("Scale"):
-        scales = g.const(factors, DType.FLOAT64)
     return g.expand(g.slice(scales, [0], [0], [rank]), [rank])
 
 

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from npubridge.ir import Builder, DType, Value
+from npubridge.ir import Array, Builder, DType, Value
 from npubridge.ir.ops.resize import Coordinates, ResizeMode
 from npubridge_converters.windows import counting
 
@@ -54,7 +54,7 @@ class Axis(NamedTuple):
         same_step = self.scale is None or (known and math.isclose(size * self.scale.scalar(), new_size, rel_tol=1e-7))
         return same_step and not self._may_start_outside(mode)
 
-    def resizes_by_scale(self, g: Builder, mode: ResizeMode, scale: float) -> bool:
+    def resizes_by_scale(self, mode: ResizeMode, scale: float) -> bool:
         """Whether a `Resize` by `scale`, which it holds in single precision, has Paddle's size and samples."""
         single, size = np.float32(scale), self.size.scalar()
         if size is None:
@@ -69,11 +69,11 @@ class Axis(NamedTuple):
         whole = scale.is_integer() or math.log2(scale).is_integer()
         return whole and float(1 / single) * scale >= 1 and self.coordinates is Coordinates.ASYMMETRIC
 
-    def _picks(self, g: Builder, positions: np.ndarray) -> bool:
+    def _picks(self, g: Builder, positions: Array) -> bool:
         return np.array_equal(positions.astype(np.int64), self.nearest(g).array)
 
     def _may_start_outside(self, mode: ResizeMode) -> bool:
-        """Paddle 2 puts a lone pixel at -0.5 and `Resize` at 0, which only a cubic can tell apart."""
+        """Paddle puts a lone pixel at -0.5 and `Resize` at 0, which only a cubic can tell apart."""
         lone = self.new_size.scalar() in (None, 1)
         return lone and mode is ResizeMode.CUBIC and self.coordinates is Coordinates.PYTORCH_HALF_PIXEL
 

@@ -68,3 +68,17 @@ class Resize(Operator, frozen=True):
             coordinate_transformation_mode=self.coordinates.value,
             nearest_mode=self.rounding.value if self.mode is ResizeMode.NEAREST else None,
         )
+
+
+class DepthToSpace(Operator, frozen=True):
+    """Each run of `block` * `block` channels becomes a square of pixels in one channel."""
+
+    block: int
+
+    def infer(self, x: Value) -> Descriptor:
+        require_rank(x, 4)
+        channels = shapes.quotient(x.shape[1:2], (self.block, self.block))
+        return Descriptor((x.shape[0], channels, *(shapes.product((dim, self.block)) for dim in x.shape[2:])), x.dtype)
+
+    def to_onnx(self, w: OnnxWriter, x: Value) -> Operand:
+        return w.add("DepthToSpace", x, blocksize=self.block, mode="CRD")
