@@ -40,7 +40,7 @@ def convolution(op: Op, g: Builder) -> Value:
     window, same = read_window(op, x, kernel)
     if same:
         x = pad_spatial(g, x, *padding_of(g, x, kernel, window, same))
-    y = g.convolution(x, weight, _bias(op, g), window, _groups(op))
+    y = g.convolution(x, weight, _bias(op, g), _with_room(window, x, kernel), _groups(op))
     return g.from_nchw(_fused(op, g, y), op.layout)
 
 
@@ -82,6 +82,15 @@ def _operands(op: Op, g: Builder) -> tuple[Value, Value, Sequence[int]]:
     if weight.rank != x.rank:
         raise ShapeError(f"the filter {weight.descriptor} must have {x.rank} dimensions")
     return x, weight, shapes.static(weight.shape[2:])
+
+
+def _with_room(window: Window, x: Value, kernel: Sequence[int]) -> Window:
+    """Paddle divides towards zero, so a kernel that overhangs its input by less than a stride still has one place."""
+    after = list(window.after)
+    for axis, (size, reach) in enumerate(zip(x.shape[2:], window.reach(kernel), strict=True)):
+        if isinstance(size, int) and 0 < reach - size - window.before[axis] - after[axis] < window.strides[axis]:
+            after[axis] = reach - size - window.before[axis]
+    return Window(window.strides, window.dilations, window.before, tuple(after))
 
 
 def _groups(op: Op) -> int:

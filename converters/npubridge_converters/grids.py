@@ -14,7 +14,14 @@ _PADDINGS = {padding.value: padding for padding in GridPadding}
 def grid_sample(op: Op, g: Builder) -> Value:
     modes = {"bilinear": GridMode.BILINEAR, "nearest": GridMode.NEAREST if op.is_pir else GridMode.NEAREST_AWAY}
     mode, padding = op.choice("mode", modes, "bilinear"), op.choice("padding_mode", _PADDINGS, "zeros")
-    return g.apply(GridSample(mode, padding, op.bool("align_corners", True)), op.input("X"), op.input("Grid"))
+    x, grid, aligned = op.input("X"), op.input("Grid"), op.bool("align_corners", True)
+    y = g.apply(GridSample(mode, padding, aligned), x, grid)
+    if x.rank == 5 and mode is GridMode.NEAREST_AWAY and padding is GridPadding.ZEROS:
+        # In a volume, Paddle 2 tests whether a position is inside before it rounds it.
+        sizes = g.cast(g.gather(g.shape_of(x), [4, 3, 2], 0), x.dtype)
+        beyond = g.sub(g.mul(g.abs(grid), g.sub(sizes, 1) if aligned else sizes), g.sub(sizes, 1))
+        y = g.select(g.unsqueeze(g.compare(g.reduce("max", beyond, [-1]), ">", 0), [1]), 0, y)
+    return y
 
 
 @converter("affine_grid", pir="affine_grid(Theta, output_shape)", outputs="Output")

@@ -1,6 +1,5 @@
 """Ops that move an image's elements between its channels, its pixels and its frames, in four dimensions at most."""
 
-
 from npubridge.errors import ShapeError
 from npubridge.ir import END, Builder, DType, Value, normalise_axis
 from npubridge.ir.ops.resize import DepthToSpace

@@ -61,12 +61,9 @@ class LocalResponseNorm(Operator, frozen=True):
         require_rank(x, 4)
         if self.size < 1 or self.size % 2 == 0:
             raise ShapeError(f"the window must span an odd number of channels, not {self.size}")
-        if min(self.alpha, self.beta) < 0:
-            raise ShapeError("alpha and beta must not be negative")
+        if min(self.alpha, self.beta) <= 0:
+            raise ShapeError("alpha and beta must be positive")
         return Descriptor(x.shape, x.dtype)
 
     def to_onnx(self, w: OnnxWriter, x: Value) -> Operand:
-        if self.alpha > 0 and self.beta > 0:
-            return w.add("LRN", x, size=self.size, alpha=self.alpha, beta=self.beta, bias=self.bias)
-        # ONNX Runtime rejects a coefficient of zero, with which the neighbours do not matter.
-        return w.add("Mul", x, w.const(self.bias**-self.beta, x.dtype))
+        return w.add("LRN", x, size=self.size, alpha=self.alpha, beta=self.beta, bias=self.bias)

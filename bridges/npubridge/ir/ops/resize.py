@@ -61,13 +61,19 @@ class Resize(Operator, frozen=True):
             amounts = [omitted, w.add("Concat", leading, sizes, axis=0)]
         return w.add(
             "Resize",
-            x,
+            _shielded(w, x) if self.mode is ResizeMode.CUBIC else x,
             omitted,
             *amounts,
             mode=self.mode.value,
             coordinate_transformation_mode=self.coordinates.value,
             nearest_mode=self.rounding.value if self.mode is ResizeMode.NEAREST else None,
         )
+
+
+def _shielded(w: OnnxWriter, x: Value) -> Operand:
+    """`x`, out of reach of ONNX Runtime's optimiser, which would make a cubic channels-last and then fail on it."""
+    shape = w.const(x.shape) if x.is_static else w.add("Shape", x, dtype=DType.INT64)
+    return w.add("Reshape", w.add("Flatten", x, axis=2), shape)
 
 
 class DepthToSpace(Operator, frozen=True):
