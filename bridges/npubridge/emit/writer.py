@@ -9,6 +9,7 @@ import numpy as np
 from msgspec import Struct
 
 from npubridge.emit import kernels
+from npubridge.emit.batch_norm import find_batch_norms
 from npubridge.errors import UnsupportedError
 from npubridge.ir import DType, Graph, Node, Value
 from npubridge.ir.names import Names
@@ -50,9 +51,15 @@ class Writer:
     def write(self, graph: Graph, operands: Sequence[Wire]) -> list[Wire]:
         """Write `graph` with `operands` as its inputs, and return its outputs."""
         self._wires.update(zip(graph.inputs, operands, strict=True))
+        batch_norms = find_batch_norms(graph)
         for node in track(graph.nodes, "writing ONNX"):
             self.node = node
-            written = node.op.to_onnx(self, *node.inputs)
+            if node not in batch_norms:
+                written = node.op.to_onnx(self, *node.inputs)
+            elif batch_norm := batch_norms[node]:
+                written = batch_norm.to_onnx(self)
+            else:
+                continue
             results = [written] if isinstance(written, Value | Wire) else written
             for value, result in zip(node.outputs, results, strict=True):
                 wire = self._wires[value] = self.wire(result)

@@ -9,11 +9,16 @@ import numpy as np
 
 from npubridge.ir import Array, Builder, DType, Operator, Value
 from npubridge.ir.ops.eltwise import Eltwise, EltwiseMode
+from npubridge.passes.rewrite import Rewriter
 
 # In 16 bits, moving a factor changes results by more than anyone would call rounding.
 PRECISE = (DType.FLOAT32, DType.FLOAT64)
 _LINEAR = (EltwiseMode.ADD, EltwiseMode.SUB, EltwiseMode.MUL, EltwiseMode.DIV)
 _FLOAT16_MAX = 65504.0  # NPUs compute in fp16, so a larger factor is never multiplied into anything
+_MAX_STEPS = 4
+# Between these, a factor or shift that changes places with a sum costs few digits, and stays within fp16's range.
+_MODERATE_SCALES = (2.0**-8, 2.0**8)
+_MODERATE_SHIFT = 2.0**6
 
 
 class Affine(NamedTuple):
@@ -23,6 +28,15 @@ class Affine(NamedTuple):
     axis: int | None
     scale: Array | None
     shift: Array | None
+
+    @property
+    def is_moderate(self) -> bool:
+        if self.shift is not None and not np.abs(self.shift).max() <= _MODERATE_SHIFT:
+            return False
+        if self.scale is None:
+            return True
+        sizes = np.abs(self.scale)
+        return bool(_MODERATE_SCALES[0] <= sizes.min() and sizes.max() <= _MODERATE_SCALES[1])
 
     def lies_along(self, axis: int) -> bool:
         return self.axis is None or self.axis == axis
@@ -73,3 +87,16 @@ def read_affine(op: Operator, operands: Sequence[Value]) -> Affine | None:
             Affine(x, axis, np.full(1, -1, vector.dtype), vector) if constant_first else Affine(x, axis, None, -vector)
         )
     return Affine(x, axis, None, vector) if op.mode is EltwiseMode.ADD else Affine(x, axis, vector, None)
+
+
+def absorb_affine(g: Rewriter, x: Value, *, scalar: bool = False) -> tuple[Affine, int]:
+    """The last few scales and shifts that make `x` for the current node alone, as one, and how many they are."""
+    total, steps = Affine(x, None, None, None), 0
+    while steps < _MAX_STEPS and g.readers[total.x] == 1 and (found := g.made_by(total.x, Eltwise)):
+        step = read_affine(*found)
+        both = total.after(step) if step and not (scalar and step.axis is not None) else None
+        if both is None:
+            break
+        g.absorb(total.x, Eltwise)
+        total, steps = both, steps + 1
+    return total, steps

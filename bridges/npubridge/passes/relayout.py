@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from msgspec.structs import replace
 
 from npubridge.ir import Activation, Builder, Node, Operator, Value
-from npubridge.ir.ops.activation import PRelu, Softmax
+from npubridge.ir.ops.activation import PRelu
 from npubridge.ir.ops.eltwise import Eltwise, Unary
 from npubridge.ir.ops.logic import Cast, Compare, Logical, Select
 from npubridge.ir.ops.pieces import Concat, Pad, Slice, Split
@@ -16,7 +16,7 @@ from npubridge.ir.ops.reduce import Reduce
 Order = tuple[int, ...]
 
 _ALL_OPERANDS = (Activation, Cast, Compare, Concat, Eltwise, Logical, PRelu, Select, Unary)
-_FIRST_OPERAND = (Pad, Reduce, Slice, Softmax, Split)
+_FIRST_OPERAND = (Pad, Reduce, Slice, Split)  # not Softmax, which is fast only along the last axis
 
 
 def inverse(order: Sequence[int]) -> Order:
@@ -49,7 +49,7 @@ def _unpermute(g: Builder, x: Value, back: Order) -> Value:
 
 
 def _with_axes_moved(op: Operator, order: Order) -> Operator:
-    if isinstance(op, Concat | Softmax | Split):
+    if isinstance(op, Concat | Split):
         return replace(op, axis=order[op.axis])
     if isinstance(op, Reduce | Slice):
         axes = [order[axis] for axis in op.axes]

@@ -12,6 +12,10 @@ OperatorT = TypeVar("OperatorT", bound=Operator)
 MAX_ORIGINS = 64  # keeps folding a long chain linear
 
 
+def joined_origins(first: tuple[Origin, ...], then: tuple[Origin, ...]) -> tuple[Origin, ...]:
+    return tuple(dict.fromkeys(first[:MAX_ORIGINS] + then))
+
+
 class Rewriter(Builder):
     """The builder that a rule is handed. It knows how often each value is read."""
 
@@ -23,8 +27,12 @@ class Rewriter(Builder):
         """Like `made_by`, if only the current node reads `x`. What is built next also stems from that producer."""
         found = self.made_by(x, kind) if self.readers[x] == 1 else None
         if found and x.producer:
-            self.origins = tuple(dict.fromkeys(x.producer.origins[:MAX_ORIGINS] + self.origins))
+            self.also_stem_from(x.producer)
         return found
+
+    def also_stem_from(self, node: Node) -> None:
+        """Count the Paddle ops of `node`, which comes earlier, among the origins of what is built next."""
+        self.origins = joined_origins(node.origins, self.origins)
 
     def share_observed_scale(self, source: Value, copy: Value) -> None:
         """Give `copy`, which has the elements of `source` in another arrangement, the scale observed for them."""

@@ -94,14 +94,16 @@ def _best_order(region: set[Node], values: list[Value], readers: Readers, permut
         if (order := permutes.get(value.producer)) and value.rank == values[0].rank:
             arriving[order] += value.descriptor.nbytes
     order = max(arriving, key=arriving.__getitem__)
-    back, saved = inverse(order), 0
+    back, fewer_bytes, fewer_nodes = inverse(order), 0, 0
     for value in values:
-        size, outside = value.descriptor.nbytes, [node for node in readers[value] if node not in region]
+        outside = [node for node in readers[value] if node not in region]
         if value.producer in region:
             leaving = [permutes.get(node) for node in outside]
-            saved += size * ((back in leaving) - (None in leaving))
+            saved = (back in leaving) - (None in leaving)
         elif source := permutes.get(value.producer):
-            saved += size * ((not outside) - (source != order))
+            saved = (not outside) - (source != order)
         else:
-            saved -= size
-    return order if saved >= 0 else None
+            saved = -1
+        fewer_bytes += saved * value.descriptor.nbytes
+        fewer_nodes += saved
+    return order if (fewer_bytes, fewer_nodes) >= (0, 0) else None

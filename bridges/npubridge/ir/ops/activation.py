@@ -52,7 +52,7 @@ class ActivationMode(IntEnum):
 _SYNONYMS = {"relu6": "relu_clipped", "brelu": "clip", "silu": "swish"}
 Mode = ActivationMode
 erf = np.vectorize(math.erf, otypes=[np.float64])
-_GELU_CUBIC, _GELU_SCALE = 0.044715, math.sqrt(2 / math.pi)
+GELU_CUBIC, GELU_SCALE = 0.044715, math.sqrt(2 / math.pi)
 
 _FORMULAS: dict[ActivationMode, Callable[[Array, float, float], Any]] = {
     Mode.SIGMOID: lambda x, a, b: 1 / (1 + np.exp(-x)),
@@ -70,7 +70,7 @@ _FORMULAS: dict[ActivationMode, Callable[[Array, float, float], Any]] = {
     Mode.HARD_SWISH: lambda x, a, b: x * np.clip(a * x + b, 0, 1),
     Mode.SWISH: lambda x, a, b: x / (1 + np.exp(-x)),
     Mode.GELU: lambda x, a, b: 0.5 * x * (1 + erf(x / math.sqrt(2))),
-    Mode.GELU_TANH: lambda x, a, b: 0.5 * x * (1 + np.tanh(_GELU_SCALE * (x + _GELU_CUBIC * x**3))),
+    Mode.GELU_TANH: lambda x, a, b: 0.5 * x * (1 + np.tanh(GELU_SCALE * (x + GELU_CUBIC * x**3))),
 }
 # The modes that are one ONNX op, with the coefficients that it takes.
 _ONNX_OPS = {
@@ -139,8 +139,8 @@ class Activation(Operator, frozen=True):
                 gate = w.add("Erf", w.add("Div", x, number(math.sqrt(2))))
                 return w.add("Mul", w.add("Mul", x, w.add("Add", gate, number(1))), number(0.5))
             case Mode.GELU_TANH:
-                cubic = w.add("Mul", w.add("Mul", w.add("Mul", x, x), x), number(_GELU_CUBIC))
-                gate = w.add("Tanh", w.add("Mul", w.add("Add", x, cubic), number(_GELU_SCALE)))
+                cubic = w.add("Mul", w.add("Mul", w.add("Mul", x, x), x), number(GELU_CUBIC))
+                gate = w.add("Tanh", w.add("Mul", w.add("Add", x, cubic), number(GELU_SCALE)))
                 return w.add("Mul", w.add("Mul", x, w.add("Add", gate, number(1))), number(0.5))
         op_type, coefficients = _ONNX_OPS[self.mode]
         return w.add(op_type, x, dtype=x.dtype, **{name: float(getattr(self, name)) for name in coefficients})

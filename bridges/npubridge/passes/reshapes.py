@@ -1,0 +1,28 @@
+"""A transpose that moves no data is a reshape, and consecutive reshapes are one."""
+
+from __future__ import annotations
+
+from npubridge.ir import Node, Value
+from npubridge.ir.ops.shaping import Permute, Reshape, Squeeze, Unsqueeze
+from npubridge.passes.rewrite import Rewriter, Rules
+
+_RESHAPES = (Reshape, Squeeze, Unsqueeze)
+
+
+def merge_reshapes(g: Rewriter, node: Node) -> Value | None:
+    x = node.inputs[0]
+    if isinstance(node.op, Permute):
+        moved = [axis for axis in node.op.order if x.shape[axis] != 1]
+        if moved != sorted(moved):
+            return None
+    if x.producer and isinstance(x.producer.op, _RESHAPES) and (earlier := g.absorb(x, type(x.producer.op))):
+        x = earlier[1][0]
+    elif not isinstance(node.op, Permute):
+        return None
+    if x.shape == node.output.shape:
+        return x
+    sizes = [dim if isinstance(dim, int) else -1 for dim in node.output.shape]
+    return g.reshape(x, sizes) if sizes.count(-1) <= 1 and 0 not in sizes else None
+
+
+RULES: Rules = [(kind, merge_reshapes) for kind in (*_RESHAPES, Permute)]
