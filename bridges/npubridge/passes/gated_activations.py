@@ -50,7 +50,7 @@ def recognise_gated_activation(g: Rewriter, node: Node) -> Value | None:
 
 def _activation(g: Rewriter, x: Value, gate: Line) -> Activation | None:
     """The activation that equals `x * gate`."""
-    if not (found := g.absorb(gate.x, Activation) or g.absorb(gate.x, Unary)):
+    if not (found := g.absorb(gate.x, Operator)) or not isinstance(found[0], Activation | Unary):
         return None
     op, argument = found[0], _line(g, found[1][0])
     is_half_of_one_plus = _close(gate.scale, 0.5) and _close(gate.shift, 0.5)

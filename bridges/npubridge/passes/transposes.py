@@ -58,8 +58,8 @@ def _plan(graph: Graph) -> Iterator[tuple[Node, Order]]:
         if region and (order := _best_order(region, values, readers, permutes)):
             yield from ((node, order) for node in region)
             for value in values:  # the transposes at its border are spent: no other region may count on them
-                for node in readers[value] if value.producer in region else [value.producer]:
-                    permutes.pop(node, None)
+                for spent in readers[value] if value.producer in region else [value.producer]:
+                    permutes.pop(spent, None)
 
 
 def _region_around(start: Value, readers: Readers, seen: set[Node | Value]) -> tuple[set[Node], list[Value]]:
