@@ -8,9 +8,11 @@ from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
+from msgspec.structs import replace
 
 from npubridge import Predictor
 from npubridge.errors import BackendError, UsageError
+from npubridge.lowering.registry import registry
 from npubridge.predictor.recent import Recent
 from support.bundles import spec, write_split_bundle
 from support.legacy_model import op, save_model
@@ -168,6 +170,13 @@ def test_the_key_covers_the_files_that_options_name(model, cache, tmp_path, monk
         with monkeypatch.context() as patch:
             patch.setenv("SUBGRAPH_PARTITION_CONFIG_FILE", str(config))
             assert [builds(model, cache) for _ in range(2)] == [1, 0]
+
+
+def test_the_key_covers_a_users_converter(model, cache, monkeypatch):
+    assert builds(model, cache) == 1
+    converters = registry().converters
+    monkeypatch.setitem(converters, "relu", replace(converters["relu"], convert=lambda op, g: op.input("X")))
+    assert [builds(model, cache), builds(model, cache)] == [1, 0]
 
 
 def flip_a_weight(entry):

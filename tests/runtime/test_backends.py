@@ -105,6 +105,15 @@ def test_qnn_is_looked_up_in_the_backend_directory(tmp_path):
 
 
 @needs_qnn
+def test_a_second_soc_cannot_change_the_simulator_under_a_living_runner(tmp_path):
+    living = Runner(bundle := write_split_bundle(tmp_path), "qnn")
+    with pytest.raises(BackendError, match=r"one SoC at a time.*57"):
+        Runner(bundle, "qnn", "qnn,version=69")
+    del living
+    assert "SM8750" in Runner(bundle, "qnn", "qnn,version=69").notice
+
+
+@needs_qnn
 def test_a_binary_does_not_depend_on_its_folder(tmp_path):
     script = "import sys, npubridge.runtime as runtime; runtime.precompile(sys.argv[1])"
     for name in "ab":  # in processes of their own, because QNN numbers the graphs that it compiles

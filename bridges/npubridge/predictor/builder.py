@@ -1,59 +1,91 @@
 """Making bundles from a model that is read once."""
 
+import inspect
+import marshal
 import os
+from collections.abc import Callable, Collection
 from importlib.metadata import entry_points
 from pathlib import Path
 from typing import Any
 
 from npubridge import pipeline
-from npubridge.bundle import Manifest, Partition, TensorSpec, write_manifest
+from npubridge.bundle import Manifest, Partition, write_manifest
 from npubridge.bundle.manifest import StrPath
-from npubridge.frontend import Model, load
+from npubridge.errors import UsageError
+from npubridge.frontend import Model
+from npubridge.lowering.registry import BUILTIN, ENTRY_POINT_GROUP, registry
+from npubridge.pipeline.compilation import input_specs, output_specs
+from npubridge.pipeline.graphs import as_model
+from npubridge.pipeline.op_configs import MIXED_PRECISION_VARIABLE, PARTITION_VARIABLE
 from npubridge.predictor.snapshot import detached, digest, model_digest, with_file_contents
+from npubridge.runtime import BackendConfig
+from npubridge.targets import Profile, load_target
 from npubridge.version import __version__
 
 Shapes = tuple[tuple[int, ...], ...]  # one for each input, in feed order
+_GRAPH_OPTIONS = pipeline.GraphOptions.__optional_keys__
+_VARIABLES = [
+    f"{name}_{form}" for name in (PARTITION_VARIABLE, MIXED_PRECISION_VARIABLE) for form in ("FILE", "BUFFER")
+]
 
 
 class Builder:
     """Without a target, a bundle is the plain converted model, with its dynamic shapes, on the host."""
 
-    def __init__(self, model: StrPath | Model, target: Any, options: dict[str, Any]) -> None:
-        self._options = dict(options)
+    def __init__(
+        self, model: StrPath | Model, target: StrPath | Profile | None, config: BackendConfig, options: dict[str, Any]
+    ) -> None:
+        self._target = target if target is None or isinstance(target, Profile) else load_target(target)
+        _check_options(options, self._target)
+        self._options, self._backend_config = dict(options), config
         self._given_shapes = self._options.pop("shapes", None)
-        self._model = detached(model if isinstance(model, Model) else load(model, self._options.pop("params", None)))
+        self._precompile = self._options.pop("precompile", False)
+        self._model = detached(as_model(model))
         self._model_digest: str | None = None
-        self.target = None
-        if target is not None:
-            from npubridge.targets import load_target
-
-            self.target = load_target(target)
-        graph = pipeline.lower_model(self._model, shapes=self._given_shapes, **self._options)
-        self.inputs = tuple(TensorSpec.of(value.name, value.dtype, value.shape) for value in graph.inputs)
-        self.outputs = tuple(TensorSpec.of(name, value.dtype, value.shape) for name, value in graph.outputs.items())
+        graph_options = {name: value for name, value in options.items() if name in _GRAPH_OPTIONS}
+        graph = pipeline.lower_model(self._model, self._given_shapes, **graph_options)
+        self.inputs, self.outputs = input_specs(graph), output_specs(graph)
 
     def build(self, shapes: Shapes, folder: Path) -> None:
-        if self.target is not None:
+        if self._target is not None:
             by_name = {spec.name: shape for spec, shape in zip(self.inputs, shapes, strict=True)}
-            pipeline.compile(self._model, target=self.target, shapes=by_name, **self._options).save(folder)
+            compiled = pipeline.compile(self._model, self._target, by_name, **self._options)
+            compiled.save(folder, precompile=self._precompile, backend_config=self._backend_config)
             return
         file = folder / "host_0.onnx"
-        pipeline.convert(self._model, file, shapes=self._given_shapes, **self._options)
+        pipeline.convert(self._model, file, self._given_shapes, **self._options)
         whole = Partition("host", file.name, extra_files=tuple(path.name for path in folder.iterdir() if path != file))
         write_manifest(folder, Manifest(target="host", inputs=self.inputs, outputs=self.outputs, partitions=(whole,)))
 
     def fingerprint(self, shapes: Shapes) -> str:
         """Covers everything that `build` would read now."""
         self._model_digest = self._model_digest or model_digest(self._model)
-        plugins = entry_points(group="npubridge.converters")
-        return digest(
-            [
-                __version__,
-                sorted((plugin.value, plugin.dist.version if plugin.dist else "") for plugin in plugins),
-                self._model_digest,
-                self.target and self.target.fingerprint,
-                shapes,
-                with_file_contents(self._options),
-                with_file_contents(os.environ.get("SUBGRAPH_PARTITION_CONFIG_FILE")),
-            ]
-        )
+        target = self._target.fingerprint if self._target else None
+        options = with_file_contents([self._options, self._precompile, [os.environ.get(name) for name in _VARIABLES]])
+        return digest([__version__, _foreign_converters(), self._model_digest, target, shapes, options])
+
+
+def _check_options(options: Collection[str], target: Profile | None) -> None:
+    """Now, since the first build may be a long way off."""
+    known = {"shapes", *_GRAPH_OPTIONS}
+    known |= _keywords(pipeline.compile) | {"precompile"} if target else _keywords(pipeline.convert)
+    if unknown := [name for name in options if name not in known]:
+        where = "" if target else " without a target"
+        raise UsageError(f"Predictor has no option {unknown[0]!r}{where}. It passes on {', '.join(sorted(known))}.")
+
+
+def _keywords(function: Callable[..., object]) -> set[str]:
+    return {p.name for p in inspect.signature(function).parameters.values() if p.kind is p.KEYWORD_ONLY}
+
+
+def _foreign_converters() -> list[object]:
+    """The versions of converter packages, and the code of each converter that is not ours."""
+    packages = [entry for entry in entry_points(group=ENTRY_POINT_GROUP) if entry.name != BUILTIN]
+    found: list[object] = [*sorted((entry.value, entry.dist.version if entry.dist else "") for entry in packages)]
+    for op_type, converter in sorted(registry().converters.items()):
+        function = getattr(converter.convert, "func", converter.convert)  # inside a `partial`
+        if not str(function.__module__).startswith("npubridge_converters."):
+            code = getattr(function, "__code__", None)
+            # Version 2 of marshal writes equal code as equal bytes.
+            found.append((op_type, (marshal.dumps(code, 2), with_file_contents(code.co_filename)) if code else None))
+    return found

@@ -21,6 +21,7 @@ from npubridge.runtime.runner import open_backend
 
 if TYPE_CHECKING:
     from npubridge.predictor.builder import Builder, Shapes
+    from npubridge.targets import Profile
 
 
 class Predictor:
@@ -37,7 +38,7 @@ class Predictor:
     def __init__(
         self,
         model_or_bundle: StrPath | Model,
-        target: Any = None,
+        target: StrPath | Profile | None = None,
         *,
         backend: str = "cpu",
         backend_config: BackendConfig = (),
@@ -70,7 +71,7 @@ class Predictor:
 
         from npubridge.predictor.builder import Builder  # running a bundle needs none of the compiler
 
-        builder = Builder(model_or_bundle, target, compile_options)
+        builder = Builder(model_or_bundle, target, settings.canonical(), compile_options)
         self.inputs, self.outputs = builder.inputs, builder.outputs
         if target is None or all(spec.is_static for spec in self.inputs):
             self._only = self._find_or_build(builder, tuple(spec.shape for spec in self.inputs))
@@ -121,12 +122,14 @@ class Predictor:
         return self._load(bundle)
 
 
-def _refuse_recompiling(bundle: StrPath, compiled_for: str, target: Any, options: Mapping[str, object]) -> None:
+def _refuse_recompiling(
+    bundle: StrPath, compiled_for: str, target: StrPath | Profile | None, options: Mapping[str, object]
+) -> None:
     given = [name for name, value in options.items() if value is not None]
     if target is not None and target != compiled_for:
-        from npubridge.targets import load_target
+        from npubridge.targets import Profile, load_target
 
-        if load_target(target).name != compiled_for:
+        if (target if isinstance(target, Profile) else load_target(target)).name != compiled_for:
             given.insert(0, "target")
     if given:
         raise UsageError(

@@ -1,15 +1,20 @@
 """The qnn backend: Qualcomm's NPU where there is one, else its simulator."""
 
+import gc
 import platform
 from pathlib import Path
 from typing import Any
+from weakref import WeakKeyDictionary
 
 from npubridge.bundle import Manifest
 from npubridge.errors import BackendError
 from npubridge.runtime.backends import ProviderBackend
 from npubridge.runtime.ort import ort
 from npubridge.runtime.providers import load_plugin
+from npubridge.runtime.session import Session
 from npubridge.runtime.socs import DEFAULT_SOC, SOCS, describe_soc, soc_suffices
+
+_simulating: WeakKeyDictionary[Session, int | None] = WeakKeyDictionary()  # the SoC of each living session
 
 
 class QnnBackend(ProviderBackend):
@@ -40,6 +45,23 @@ class QnnBackend(ProviderBackend):
         if self.version is None and self.simulated:
             self.version = default_soc(manifest)
         super().admit(manifest)
+        if self._other_socs():
+            gc.collect()  # their sessions may be out of use already
+            if others := self._other_socs():
+                raise BackendError(
+                    f"the simulator is one SoC at a time, and a model in this process uses {describe_soc(others[0])}. "
+                    f"Set qnn,version={others[0]}, release that model, or use another process."
+                )
+
+    def _other_socs(self) -> list[int]:
+        socs = (_simulating.get(session) for reference in _simulating.keyrefs() if (session := reference()))
+        return [soc for soc in socs if soc is not None and soc != self.version]
+
+    def _load(self, file: Path, options: Any, content: bytes | None = None) -> Session:
+        session = super()._load(file, options, content)
+        if self.simulated:
+            _simulating[session] = self.version
+        return session
 
     def provider_options(self) -> dict[str, str]:
         # By default the first quantisation and the last dequantisation are left to the CPU.
