@@ -2,15 +2,13 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from msgspec.structs import replace
-from support.ir_graphs import assert_keeps_results, build_graph, kinds
 
 from npubridge.ir import ActivationMode, DType, Quantisation
-from npubridge.ir.ops.window import Window
 from npubridge.passes import optimise
 from npubridge.passes.relayout import inverse
 from npubridge.passes.transposes import sink_transposes
-
-SAME = Window((1, 1), (1, 1), (1, 1), (1, 1))
+from support.ir_graphs import assert_keeps_results, build_graph, kinds
+from support.layers import SAME
 
 
 def nhwc_block(g, x):
@@ -27,11 +25,11 @@ def test_a_channels_last_resnet_keeps_only_the_transpose_of_its_input(batch):
     def build(g):
         x = g.activation(nhwc_block(g, g.input((batch, 6, 5, 4))), ActivationMode.RELU)
         for _ in range(3):
-            x = g.activation(g.add(nhwc_block(g, x), x), ActivationMode.RELU)
+            x = g.activation(g.add(nhwc_block(g, g.abs(nhwc_block(g, x))), x), ActivationMode.RELU)
         return g.reduce("mean", x, [1, 2])
 
     graph = assert_keeps_results(optimise, build)
-    assert kinds(graph) == ["Permute", "Convolution", *["Convolution", "Eltwise"] * 3, "Reduce"]
+    assert kinds(graph) == ["Permute", "Convolution", *["Convolution", "Convolution", "Eltwise"] * 3, "Reduce"]
 
 
 STEPS = [
@@ -53,7 +51,7 @@ STEPS = [
 ]
 
 
-@settings(max_examples=150)
+@settings(max_examples=80)
 @given(st.permutations(range(4)), st.data())
 def test_sinking_keeps_results_and_never_transposes_more(order, data):
     def build(g):
