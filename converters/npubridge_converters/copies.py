@@ -1,12 +1,13 @@
 """Ops that give their input another name or another home. Values never change, so none needs a node."""
 
 from npubridge.ir import Builder, Value
+from npubridge.ir.flow import Variable
 from npubridge.lowering import Op, converter
 
 
-@converter("assign", pir=["assign(X)", "assign_out_(X, &Output)"], ignores=["Output"])
-def assign(op: Op, g: Builder) -> Value:
-    return op.input("X")
+@converter("assign", pir=["assign|assign_array(X)", "assign_out_(X, &Output)"], ignores=["Output"])
+def assign(op: Op, g: Builder) -> Variable:
+    return op.variable("X")
 
 
 @converter(
@@ -14,7 +15,7 @@ def assign(op: Op, g: Builder) -> Value:
     "memcpy",
     "memcpy_d2h",
     "memcpy_h2d",
-    pir=["share_data|memcpy|memcpy_d2h|memcpy_h2d(X)", "share_data_(X)"],
+    pir=["share_data|memcpy|memcpy_d2h|memcpy_h2d(X)", "share_data_(&X)"],
     ignores=["dst_place_type"],
 )
 def share(op: Op, g: Builder) -> Value:

@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 from npubridge.errors import ShapeError
 from npubridge.ir import END, Builder, Value, normalise_axis
+from npubridge.ir.flow import TensorArray, Variable
 from npubridge.ir.ops.indexed import ScatterND
 from npubridge.lowering import Op, converter
 from npubridge_converters.fill import VALUE_LISTS, listed_values
@@ -72,17 +73,22 @@ def _slice_and_drop(op: Op, g: Builder, x: Value, spans: list[Span]) -> Value:
     return g.unsqueeze(y, [0]) if op.is_lite and y.rank == 0 else as_declared(op, g, y)
 
 
+def _slice_variable(op: Op, g: Builder, steps: Value | None = None) -> Variable:
+    if not isinstance(x := op.variable("Input"), TensorArray):
+        return _slice_and_drop(op, g, x, _spans(op, g, x, steps))
+    positions = x.positions(g)
+    spans = _spans(op, g, positions, steps)
+    return x.read(g, spans[0].start) if op.ints("decrease_axis", []) else x.take(g, _take(g, positions, spans))
+
+
 @converter("slice", pir="slice(Input, starts, ends)", ignores=["infer_flags"])
-def slice_(op: Op, g: Builder) -> Value:
-    x = op.input("Input")
-    return _slice_and_drop(op, g, x, _spans(op, g, x))
+def slice_(op: Op, g: Builder) -> Variable:
+    return _slice_variable(op, g)
 
 
 @converter("strided_slice", pir="strided_slice(Input, starts, ends, strides)", ignores=["infer_flags"])
-def strided_slice(op: Op, g: Builder) -> Value:
-    x = op.input("Input")
-    steps = op.vector("strides", [], via=("StridesTensor", "StridesTensorList"))
-    return _slice_and_drop(op, g, x, _spans(op, g, x, steps))
+def strided_slice(op: Op, g: Builder) -> Variable:
+    return _slice_variable(op, g, op.vector("strides", [], via=("StridesTensor", "StridesTensorList")))
 
 
 @converter("crop_tensor", "crop", pir="crop as crop_tensor(X, shape, offsets)")

@@ -7,7 +7,7 @@ from collections.abc import Iterable
 import onnx
 from msgspec import Struct
 
-from npubridge.emit.writer import InexpressibleError, OnnxNode, Writer
+from npubridge.emit.writer import InexpressibleError, OnnxBody, OnnxNode, Writer
 from npubridge.errors import UnsupportedError, UsageError
 from npubridge.ir import Descriptor, Graph, Value, shapes
 from npubridge.ir.names import Names
@@ -102,8 +102,20 @@ def _add_nodes(graph: onnx.GraphProto, nodes: Iterable[OnnxNode], names: Names, 
             output=[wire.name for wire in node.outputs],
         )
         for key, value in node.attributes.items():
-            if value is not None:
+            if isinstance(value, OnnxBody):
+                body = proto.attribute.add(name=key, type=onnx.AttributeProto.GRAPH).g
+                body.name = f"{node.name}/{key}"
+                _add_body(body, value, names)
+            elif value is not None:
                 proto.attribute.append(onnx.helper.make_attribute(key, value))
+
+
+def _add_body(graph: onnx.GraphProto, body: OnnxBody, names: Names) -> None:
+    for wire in body.inputs:
+        wire.name = names.claim(wire.name or f"{graph.name}/input")
+    _add_nodes(graph, body.nodes, names, set())
+    graph.input.extend(map(_value_info, body.inputs, body.inputs.values()))
+    graph.output.extend(map(_value_info, body.outputs, body.outputs.values()))
 
 
 def _value_info(wire: Wire, descriptor: Descriptor) -> onnx.ValueInfoProto:

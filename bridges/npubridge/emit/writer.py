@@ -11,7 +11,7 @@ from msgspec import Struct
 from npubridge.emit import kernels
 from npubridge.emit.batch_norm import find_batch_norms
 from npubridge.errors import UnsupportedError
-from npubridge.ir import DType, Graph, Node, Value
+from npubridge.ir import Descriptor, DType, Graph, Node, Value
 from npubridge.ir.names import Names
 from npubridge.ir.operator import Operand, Wire
 from npubridge.progress import track
@@ -33,6 +33,14 @@ class OnnxNode(Struct):
     outputs: list[Wire]
     attributes: dict[str, Any]
     name: str
+
+
+class OnnxBody(Struct):
+    """A graph inside an attribute. It reads the enclosing graphs' wires, and the model's constants, by name."""
+
+    inputs: dict[Wire, Descriptor]
+    nodes: list[OnnxNode]
+    outputs: dict[Wire, Descriptor]
 
 
 class Writer:
@@ -65,6 +73,20 @@ class Writer:
                 wire = self._wires[value] = self.wire(result)
                 wire.name = wire.name or value.name or ""
         return [self.wire(value) for value in graph.outputs.values()]
+
+    def body(self, graph: Graph, outer: Sequence[Operand], unread: Sequence[Descriptor] = ()) -> OnnxBody:
+        node, enclosing, self.nodes = self.node, self.nodes, []
+        own = graph.inputs[: len(graph.inputs) - len(outer)]
+        inputs = {Wire("", descriptor.dtype): descriptor for descriptor in (*unread, *(x.descriptor for x in own))}
+        results = self.write(graph, [*list(inputs)[len(unread) :], *map(self.wire, outer)])
+        self.node = node
+        computed = {wire for inner in self.nodes for wire in inner.outputs}
+        outputs: dict[Wire, Descriptor] = {}
+        for wire, value in zip(results, graph.outputs.values(), strict=True):
+            is_own = wire in computed and wire not in outputs  # each output needs a node of the body to itself
+            outputs[wire if is_own else self.add("Identity", wire)] = value.descriptor
+        body, self.nodes = OnnxBody(inputs, self.nodes, outputs), enclosing
+        return body
 
     def wire(self, operand: Operand) -> Wire:
         if isinstance(operand, Wire):

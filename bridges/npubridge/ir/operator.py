@@ -47,6 +47,9 @@ class OnnxWriter(Protocol):
     def add_with_axes(self, op_type: str, x: Operand, axes: Sequence[int], since: int, **attributes: Any) -> Wire:
         """An op whose `axes` were an attribute before opset `since`, and are an input from then on."""
 
+    def body(self, graph: Graph, outer: Sequence[Operand], unread: Sequence[Descriptor] = ()) -> object:
+        """A graph attribute. `outer` are the last inputs of `graph`; ONNX passes `unread` ahead of the others."""
+
     def const(self, contents: Any, dtype: DType = DType.INT64) -> Wire: ...
 
     def cast(self, x: Operand, dtype: DType) -> Operand: ...

@@ -1,13 +1,15 @@
 """From a Paddle program to the IR. Converters need only `converter` and `Op` from here."""
 
+from npubridge.lowering.bodies import Bodies
 from npubridge.lowering.inputs import Shapes, model_inputs
 from npubridge.lowering.lower import Lowered, lower
 from npubridge.lowering.names import name_ops
 from npubridge.lowering.op import Op
-from npubridge.lowering.registry import Converter, Registry, Results, converter, load_plugin, registry
+from npubridge.lowering.registry import Converter, Registry, Results, converter, load_plugin, refuse, registry
 from npubridge.lowering.selection import select_ops
 
 __all__ = [
+    "Bodies",
     "Converter",
     "Lowered",
     "Op",
@@ -19,6 +21,7 @@ __all__ = [
     "lower",
     "model_inputs",
     "name_ops",
+    "refuse",
     "registry",
     "select_ops",
 ]

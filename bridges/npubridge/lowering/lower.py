@@ -5,14 +5,13 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 
 from msgspec import Struct
-from msgspec.structs import replace
 
 from npubridge.errors import BridgeError, UnsupportedError, UsageError
 from npubridge.frontend import Model, Scope
 from npubridge.ir import Builder, Graph, Origin, Value
+from npubridge.ir.flow import Variable
 from npubridge.lowering.inputs import Shapes, model_inputs
-from npubridge.lowering.liveness import live_ops
-from npubridge.lowering.names import name_ops
+from npubridge.lowering.liveness import Dataflow
 from npubridge.lowering.registry import registry
 from npubridge.lowering.walk import Shared, Unavailable, Walk
 
@@ -37,21 +36,20 @@ def lower(
 
     `outputs` cuts the model at these tensors. `marks` go to the `Origin`s of the ops that they name.
     """
-    program = model.program
-    origins = name_ops(program)
-    if marks:
-        origins = [replace(origin, marks=marks.get(origin.name, frozenset())) for origin in origins]
+    program, main = model.program, model.program.blocks[0]
     inputs = model_inputs(program, shapes or {})
-    scope: Scope[Value | Unavailable] = Scope({k: Value.constant(v, k) for k, v in model.scope.variables.items()})
+    scope: Scope[Variable | Unavailable] = Scope({k: Value.constant(v, k) for k, v in model.scope.variables.items()})
     scope.variables.update((declared.name, value) for declared, value in zip(program.inputs, inputs, strict=True))
 
-    roots = _producers(origins, outputs)
-    needed = set() if outputs else set(program.outputs)
-    live = live_ops(program, needed, roots)
-    needed.update(name for stable in outputs for name in (stable, stable.rpartition("#")[0]))
-    walk = Walk(Shared(program, registry(), needed), program.blocks[0], scope, Builder())
+    cut = [name for stable in outputs for name in (stable, stable.rpartition("#")[0])]
+    flow = Dataflow(program, registry(), cut or program.outputs)
+    shared = Shared(program, registry(), flow, marks or {})
+    read = set() if outputs else set(flow.needed)  # a cut needs the op that it names, not each writer of its variable
+    live = flow.live_ops(main, read, _producers(shared.origins(main), outputs))
+    flow.needed.update(read)
+    walk = Walk(shared, main, scope, Builder())
     try:
-        walk.run([(walk.block.ops[index], origins[index]) for index in live])
+        walk.run(shared.steps(main, live))
         if walk.shared.refusals:
             raise UnsupportedError(_list_refusals(walk.shared.refusals))
         fetched = _cut_outputs(walk, outputs) if outputs else _fetched(walk)

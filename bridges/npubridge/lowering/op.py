@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any, TypeVar
 from npubridge.errors import ModelError, UnsupportedError
 from npubridge.frontend import Dialect, OpInfo, VarRef
 from npubridge.ir import DType, Value
+from npubridge.ir.flow import TensorArray, Variable
 
 if TYPE_CHECKING:
     from npubridge.lowering.walk import Walk
@@ -34,7 +35,7 @@ class Op:
 
     @property
     def is_pir(self) -> builtins.bool:
-        return self.walk.program.dialect is Dialect.PIR
+        return self.walk.is_pir
 
     @property
     def is_lite(self) -> builtins.bool:
@@ -44,7 +45,7 @@ class Op:
         """Whether the op names the argument, its list is not empty, and the scope has the variable."""
         self.read.add(argument)
         names = self.info.inputs.get(argument)
-        return names is not None and len(names) > 0 and names[0] in self.walk.scope
+        return names is not None and len(names) > 0 and self.walk.find(names[0]) is not None
 
     def inputs(self, argument: builtins.str) -> list[Value]:
         self.read.add(argument)
@@ -58,6 +59,18 @@ class Op:
             raise ModelError(f"its input {argument} has {len(values)} variables, not one")
         return values[0]
 
+    def variable(self, argument: builtins.str) -> Variable:
+        """An input that may be a tensor array."""
+        self.read.add(argument)
+        if len(names := self.info.inputs.get(argument, [])) != 1:
+            return self.input(argument)  # which says what is wrong
+        return self.walk.variable(names[0], argument)
+
+    def array(self, argument: builtins.str) -> TensorArray:
+        if not isinstance(found := self.variable(argument), TensorArray):
+            raise ModelError(f"its input {argument} is not a tensor array")
+        return found
+
     def optional(self, argument: builtins.str) -> Value | None:
         return self.input(argument) if self.has_input(argument) else None
 
@@ -67,14 +80,14 @@ class Op:
     def declared_rank(self, argument: builtins.str) -> builtins.int | None:
         """The rank that the file gives an output. It tells a 0-D result from the shape [1] of Paddle before 2.5."""
         for name in self.info.outputs.get(argument, ()):
-            for block in (self.walk.block, *self.walk.program.blocks):
-                if (declared := block.variables.get(name)) and declared.shape is not None:
-                    return len(declared.shape)
+            if (declared := self.walk.declared(name)) and declared.shape is not None:
+                return len(declared.shape)
         return None
 
     def is_used(self, argument: builtins.str) -> builtins.bool:
         """Whether anything reads this output."""
-        return any(name in self.walk.shared.needed for name in self.info.outputs.get(argument, ()))
+        flow = self.walk.shared.flow
+        return not flow.needed.isdisjoint(flow.stored(self.info.outputs.get(argument, ())))
 
     def has_attr(self, name: builtins.str) -> builtins.bool:
         return self.info.attrs.get(name) is not None or self.has_input(name)

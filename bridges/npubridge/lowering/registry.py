@@ -14,7 +14,8 @@ from msgspec.structs import replace
 
 from npubridge.errors import UsageError
 from npubridge.frontend import Dialect
-from npubridge.ir import Builder, Value
+from npubridge.ir import Builder
+from npubridge.ir.flow import Variable
 from npubridge.lowering.signature import Signature, parse_signature
 
 if TYPE_CHECKING:
@@ -24,7 +25,7 @@ ENTRY_POINT_GROUP = "npubridge.converters"
 BUILTIN = "builtin"
 
 # The first of the converter's `outputs`, or several by name. A list fills an argument with several variables.
-Results = Value | Sequence[Value] | Mapping[str, Value | Sequence[Value]]
+Results = Variable | Sequence[Variable] | Mapping[str, Variable | Sequence[Variable]]
 Convert = TypeVar("Convert", bound=Callable[["Op", Builder], Results])
 
 
@@ -38,6 +39,10 @@ class Registry:
     def __init__(self) -> None:
         self.converters: dict[str, Converter] = {}  # by legacy type
         self.signatures: dict[str, Signature] = {}  # by Paddle 3 name
+        self.out_of_scope: dict[str, str] = {}  # why these types have no converter
+
+    def why_not(self, op_type: str) -> str:
+        return self.out_of_scope.get(op_type, "no converter")
 
     def signature(self, name: str) -> Signature | None:
         if (found := self.signatures.get(name)) is None and name.endswith("_") and name[:-1] in self.signatures:
@@ -80,6 +85,11 @@ def converter(
         return convert
 
     return register
+
+
+def refuse(*types: str, reason: str) -> None:
+    """Say why these op types have no converter. A plugin may still bring one."""
+    _registry.out_of_scope.update(dict.fromkeys(types, reason))
 
 
 @cache

@@ -10,6 +10,7 @@ from msgspec import Struct
 from npubridge.errors import UnsupportedError
 from npubridge.frontend import OpInfo
 
+Arguments = dict[str, list[str]]
 _SIGNATURE = re.compile(
     r"(?P<names>[\w|]+)(?: as (?P<type>\w+))?\((?P<operands>[^;]*)(?:;(?P<renames>.*))?\)(?: -> (?P<results>.+))?"
 )
@@ -22,6 +23,7 @@ class Signature(Struct, frozen=True):
       same name, or else the first.
     - An operand that was an attribute before Paddle 3 takes that attribute's name.
     - After `;`, Paddle 3's attribute names are paired with the legacy ones.
+    - A last operand or result marked `*` takes all that remain.
     - The results default to the converter's `outputs`.
     - An in-place op (`relu_`) also writes its first result to its first operand. Where a name with the underscore is
       spelled out, it writes only to an operand marked `&`.
@@ -34,13 +36,21 @@ class Signature(Struct, frozen=True):
     overwrites: int | None = None
 
     def bind(self, op: OpInfo) -> OpInfo:
-        inputs = dict(zip(self.operands, op.inputs.values(), strict=False))
-        if any(list(op.inputs.values())[len(self.operands) :]):
+        inputs, surplus = _named(self.operands, op.inputs)
+        if any(surplus.values()):
             raise UnsupportedError(f"it has {len(op.inputs)} operands, but only {len(self.operands)} are known")
-        outputs = dict(zip(self.results, op.outputs.values(), strict=False))
-        outputs.update(list(op.outputs.items())[len(self.results) :])
+        outputs, unnamed = _named(self.results, op.outputs)
+        outputs.update(unnamed)
         attrs = {self.renames.get(name, name): value for name, value in op.attrs.items()} if self.renames else op.attrs
         return OpInfo(self.type, inputs, outputs, attrs)
+
+
+def _named(names: Sequence[str], arguments: Arguments) -> tuple[Arguments, Arguments]:
+    """The positional `arguments` under these names, and those left over."""
+    if names and names[-1][0] == "*":
+        named, rest = _named(names[:-1], arguments)
+        return {**named, names[-1][1:]: [variable for variables in rest.values() for variable in variables]}, {}
+    return dict(zip(names, arguments.values(), strict=False)), dict(list(arguments.items())[len(names) :])
 
 
 def parse_signature(text: str, types: Sequence[str], outputs: Sequence[str]) -> dict[str, Signature]:

@@ -2,14 +2,19 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections import Counter
+from collections.abc import Iterable, Mapping, Sequence
 
-from msgspec import Struct
+from msgspec import Struct, field
+from msgspec.structs import replace
 
 from npubridge.errors import BridgeError, ModelError, ShapeError, UnsupportedError
-from npubridge.frontend import Block, Dialect, OpInfo, Program, Scope
+from npubridge.frontend import Block, Dialect, OpInfo, Program, Scope, VarInfo
 from npubridge.ir import Builder, Origin, Value
+from npubridge.ir.flow import TensorArray, Variable
 from npubridge.lowering.attributes import unread_attributes
+from npubridge.lowering.liveness import Dataflow
+from npubridge.lowering.names import name_ops
 from npubridge.lowering.op import Op
 from npubridge.lowering.registry import Converter, Registry, Results
 from npubridge.progress import track
@@ -34,16 +39,32 @@ class Shared(Struct):
 
     program: Program
     registry: Registry
-    needed: set[str]  # the variables that something reads
+    flow: Dataflow
+    marks: Mapping[str, frozenset[str]]  # by op name
     refusals: dict[Origin, str] = {}
     converted: set[str] = set()
     unread: dict[str, set[str]] = {}
+    walks: Counter[int] = field(default_factory=Counter)  # how often each body was walked
+    _origins: dict[int, list[Origin]] = {}
+
+    def origins(self, block: Block) -> list[Origin]:
+        if block.index not in self._origins:
+            self._origins[block.index] = [
+                replace(origin, marks=self.marks[origin.name]) if origin.name in self.marks else origin
+                for origin in name_ops(self.program, block)
+            ]
+        return self._origins[block.index]
+
+    def steps(self, block: Block, positions: Iterable[int]) -> list[Step]:
+        origins = self.origins(block)
+        return [(block.ops[position], origins[position]) for position in positions]
 
 
 class Walk:
-    def __init__(self, shared: Shared, block: Block, scope: Scope[Value | Unavailable], builder: Builder) -> None:
+    def __init__(self, shared: Shared, block: Block, scope: Scope[Variable | Unavailable], builder: Builder) -> None:
         self.shared = shared
         self.program = shared.program
+        self.is_pir = shared.program.dialect is Dialect.PIR
         self.block = block
         self.scope = scope
         self.builder = builder
@@ -52,9 +73,41 @@ class Walk:
         self._position = 0
         self._is_trial = False
 
+    @property
+    def origin(self) -> Origin:
+        """The op being converted."""
+        return self._steps[self._position][1]
+
+    def inside(self, block: Block, builder: Builder) -> Walk:
+        """A walk over a body of the current op. What it defines stays in its own scope."""
+        walk = Walk(self.shared, block, self.scope.child(), builder)
+        walk._is_trial = self._is_trial
+        return walk
+
+    def declared(self, name: str) -> VarInfo | None:
+        blocks = (self.block, *self.program.blocks)
+        return next((block.variables[name] for block in blocks if name in block.variables), None)
+
+    def find(self, name: str) -> Variable | Unavailable | None:
+        """Before Paddle 3, no op makes a tensor array: it is there once it is declared."""
+        flow = self.shared.flow
+        return self.scope.find(flow.storage(name)) or (TensorArray() if name in flow.arrays else None)
+
+    def define(self, name: str, variable: Variable, stable_name: str | None = None) -> None:
+        self.scope[self.shared.flow.storage(name)] = variable
+        if stable_name and isinstance(variable, Value):
+            self.tensors[stable_name] = variable
+            if variable.name is None and not self._is_trial:
+                variable.name = stable_name
+
     def value(self, name: str, argument: str) -> Value:
-        found = self.scope.find(name)
-        if isinstance(found, Value):
+        if isinstance(found := self.variable(name, argument), TensorArray):
+            raise UnsupportedError(f"its input {argument} is a tensor array; stack or concatenate it in the model")
+        return found
+
+    def variable(self, name: str, argument: str) -> Variable:
+        found = self.find(name)
+        if isinstance(found, Value | TensorArray):
             return found
         if found is None:
             late = any(name in info.output_names() for info, _ in self._steps[self._position :])
@@ -73,25 +126,33 @@ class Walk:
             except (UnsupportedError, AlreadyRefusedError) as refusal:
                 if isinstance(refusal, UnsupportedError):
                     self.shared.refusals[origin] = str(refusal)
-                self.scope.variables.update(dict.fromkeys(info.output_names(), Unavailable()))
+                self.scope.variables.update(dict.fromkeys(self.shared.flow.writes(info), Unavailable()))
+                self._list_unknown_ops_in(info)
             except BridgeError as error:
                 raise type(error)(f"{origin.name}: {error}") from None
             except _NONSENSE as error:
                 raise ModelError(f"{origin.name}: its attributes or inputs are not valid ({error!r})") from error
 
-    def _resolve(self, info: OpInfo) -> tuple[Converter, OpInfo, list[str]]:
-        """The op's converter, the op under its legacy names, and the variables that it overwrites in place."""
+    def _list_unknown_ops_in(self, refused: OpInfo) -> None:
+        """The walk may not have reached its bodies, and the user should learn of all that is missing at once."""
+        shared = self.shared
+        for block in shared.flow.within(shared.flow.bodies(refused)):
+            for info, origin in shared.steps(block, shared.flow.live_ops(block, set(shared.flow.needed))):
+                if not shared.registry.legacy_type(info.type, self.program.dialect):
+                    shared.refusals[origin] = shared.registry.why_not(info.type)
+
+    def _resolve(self, info: OpInfo) -> tuple[Converter, OpInfo]:
+        """The op's converter, and the op under its legacy names."""
         registry = self.shared.registry
-        if self.program.dialect is not Dialect.PIR:
+        if not self.is_pir:
             if info.type in registry.converters:
-                return registry.converters[info.type], info, []
+                return registry.converters[info.type], info
         elif signature := registry.signature(info.type):
-            overwritten = [] if signature.overwrites is None else info.inputs[str(signature.overwrites)]
-            return registry.converters[signature.type], signature.bind(info), overwritten
-        raise UnsupportedError("no converter")
+            return registry.converters[signature.type], signature.bind(info)
+        raise UnsupportedError(registry.why_not(info.type))
 
     def _convert(self, original: OpInfo, origin: Origin) -> None:
-        converter, info, overwritten = self._resolve(original)
+        converter, info = self._resolve(original)
         op = Op(info, self)
         self.builder.origins = (origin,)
         results = converter.convert(op, self.builder)
@@ -100,14 +161,12 @@ class Walk:
             self.shared.unread.setdefault(info.type, set()).update(unread)
         self.shared.converted.add(info.type)
         self._bind(info, origin, converter, results)
-        for name in overwritten:
-            self.scope[name] = self.scope[info.output_names()[0]]
 
     def _check_defined(self, info: OpInfo) -> None:
         """An optional input may name a variable that has no value, but not one that the program lacks."""
         for argument, names in info.inputs.items():
             for name in names:
-                if name not in self.scope and not any(name in block.variables for block in self.program.blocks):
+                if name not in self.scope and not self.declared(name):
                     self.value(name, argument)
 
     def _bind(self, info: OpInfo, origin: Origin, converter: Converter, results: Results) -> None:
@@ -115,27 +174,27 @@ class Walk:
         stable = dict(zip(dict.fromkeys(info.output_names()), origin.outputs, strict=True))
         for argument, names in info.outputs.items():
             if (given := by_argument.get(argument)) is None:
+                if self.shared.flow.bodies(info):  # its converter has stored what its blocks write
+                    continue
                 # Training state, such as batch norm's MeanOut, is written back to its input and stays as it was.
                 for name in set(names).difference(info.input_names()):
                     self.scope[name] = Unavailable(f"the {argument} of {origin.name}, which is not supported")
                 continue
-            values = [given] if isinstance(given, Value) else given
+            values = [given] if isinstance(given, Value | TensorArray) else given
             if names and len(names) != len(values):
                 raise ModelError(f"its output {argument} has {len(names)} variables for {len(values)} results")
             for name, value in zip(names, values, strict=False):
-                self.scope[name] = self.tensors[stable[name]] = value
-                if value.name is None and not self._is_trial:
-                    value.name = stable[name]
+                self.define(name, value, stable[name])
 
     def accepts(self, result: Value) -> bool:
         """Try the rest of the block with `result` as the current op's."""
         if self._is_trial:
             return True  # one open question at a time: anything else is exponential
-        shared = Shared(self.program, self.shared.registry, self.shared.needed)
+        shared = replace(self.shared, refusals={}, converted=set(), unread={}, walks=Counter())
         trial = Walk(shared, self.block, self.scope.child(), self.builder.child())
         trial._is_trial = True
         original, origin = self._steps[self._position]
-        converter, info, _ = self._resolve(original)
+        converter, info = self._resolve(original)
         trial._bind(info, origin, converter, result)
         try:
             trial.run(self._steps[self._position + 1 :])

@@ -1,0 +1,102 @@
+"""Lists of tensors, held as plain tensors so that they fit every opset and can cross a partition's edge."""
+
+from __future__ import annotations
+
+from collections.abc import Collection
+
+from msgspec import Struct
+
+from npubridge.errors import ShapeError, UnsupportedError
+from npubridge.ir.builder import Builder
+from npubridge.ir.graph import Value
+from npubridge.ir.ops.indexed import NonZero, ScatterND
+from npubridge.ir.shapes import normalise_axis
+
+
+class TensorArray(Struct, frozen=True, eq=False):
+    """The items are stacked along a new first axis; before the first is written, not even their rank is known.
+
+    An axis on which they may differ is padded to the longest, and `sizes` has a vector of their true sizes on it.
+    Like a `Value`, an array never changes: writing gives a new one.
+    """
+
+    stacked: Value | None = None
+    sizes: dict[int, Value] = {}  # by axis of an item
+
+    @property
+    def items(self) -> Value:
+        if self.stacked is None:
+            raise ShapeError("the tensor array is empty")
+        return self.stacked
+
+    def length(self, g: Builder) -> Value:
+        return g.vector([0]) if self.stacked is None else g.dim(self.stacked, 0)
+
+    def positions(self, g: Builder) -> Value:
+        return g.range(0, self.length(g))
+
+    def sizes_on(self, g: Builder, axis: int) -> Value:
+        return self.sizes.get(axis) or g.expand(g.dim(self.items, axis + 1), self.length(g))
+
+    def with_sizes(self, g: Builder, axes: Collection[int]) -> TensorArray:
+        """The same items, ready to meet others that differ from them on `axes`."""
+        return TensorArray(self.stacked, {axis: self.sizes_on(g, axis) for axis in sorted({*self.sizes, *axes})})
+
+    def require_items_like(self, other: TensorArray) -> None:
+        ours, theirs = (f"{x.dtype} tensors of rank {x.rank - 1}" for x in (self.items, other.items))
+        if ours != theirs:
+            raise UnsupportedError(f"one tensor array would hold {ours} and {theirs}")
+
+    def take(self, g: Builder, positions: Value) -> TensorArray:
+        """The items at a vector of positions."""
+        if self.stacked is None:
+            return self
+        sizes = {axis: g.gather(vector, positions, 0) for axis, vector in self.sizes.items()}
+        return TensorArray(g.gather(self.stacked, positions, 0), sizes)
+
+    def read(self, g: Builder, index: Value) -> Value:
+        return g.squeeze(self.take(g, g.vector(index)).stack(g), [0])
+
+    def write(self, g: Builder, index: Value, item: Value) -> TensorArray:
+        """Replace an item, or grow the array to reach `index`."""
+        index, single = g.vector(index), TensorArray(g.unsqueeze(item, [0]))
+        before = single.take(g, g.vector([])) if self.stacked is None else self
+        before.require_items_like(single)
+        uneven = {axis for axis, dim in enumerate(item.shape) if dim != before.items.shape[axis + 1]} | {*before.sizes}
+        before, single = before.with_sizes(g, uneven), single.with_sizes(g, uneven)
+        longest = {axis: g.maximum(g.dim(before.items, axis + 1), g.dim(item, axis)) for axis in sorted(uneven)}
+        stacked = _put(g, _padded(g, before.items, longest), index, _padded(g, single.items, longest))
+        return TensorArray(stacked, {axis: _put(g, before.sizes[axis], index, single.sizes[axis]) for axis in longest})
+
+    def stack(self, g: Builder) -> Value:
+        """The items, which must have one shape, along a new first axis."""
+        return self._trimmed(g, self.sizes)
+
+    def concat(self, g: Builder, axis: int) -> Value:
+        axis = normalise_axis(axis, self.items.rank - 1)
+        items = self._trimmed(g, self.sizes.keys() - {axis})
+        joined = g.flatten(g.move_axis(items, 0, axis), axis, axis + 2)
+        if axis not in self.sizes:
+            return joined
+        is_real = g.compare(g.range(0, g.dim(items, axis + 1)), "<", g.unsqueeze(self.sizes[axis], [1]))
+        return g.gather(joined, g.squeeze(g.apply(NonZero(), g.flatten(is_real)), [0]), axis)
+
+    def _trimmed(self, g: Builder, axes: Collection[int]) -> Value:
+        """The items without padding on these axes, where all have the size of the first."""
+        items = self.items
+        for axis in sorted(axes):
+            items = g.slice(items, [axis + 1], [0], g.gather(self.sizes[axis], [0], 0))
+        return items
+
+
+def _padded(g: Builder, stacked: Value, sizes: dict[int, Value]) -> Value:
+    after = [g.sub(sizes[axis - 1], g.dim(stacked, axis)) if axis - 1 in sizes else 0 for axis in range(stacked.rank)]
+    return g.pad(stacked, [0] * stacked.rank, after)
+
+
+def _put(g: Builder, rows: Value, index: Value, row: Value) -> Value:
+    if index.dims() == rows.shape[:1]:
+        return g.concat([rows, row], 0)
+    missing = g.maximum(g.sub(g.add(index, 1), g.dim(rows, 0)), 0)
+    rows = g.pad(rows, [0] * rows.rank, [missing, *[0] * (rows.rank - 1)])
+    return g.apply(ScatterND(), rows, g.unsqueeze(index, [0]), row)

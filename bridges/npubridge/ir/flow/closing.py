@@ -1,0 +1,34 @@
+"""A body is built open, reading outer values as they are, so that they fold. Closing makes them its inputs."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from npubridge.ir.builder import Builder
+from npubridge.ir.graph import Graph, Value
+
+
+def open_body(g: Builder, arguments: Sequence[Value], results: Sequence[Value]) -> Graph:
+    body = Graph(list(arguments), g.nodes, {f"result{index}": value for index, value in enumerate(results)})
+    body.remove_dead_nodes()
+    return body
+
+
+def close(*bodies: Graph) -> list[Value]:
+    """Give each body a further input for every outer value that any of them reads, and return those values."""
+    outer = list(dict.fromkeys(value for body in bodies for value in _outer_values(body)))
+    for body in bodies:
+        inner = {value: Value(value.descriptor, value.name) for value in outer}
+        for value, copy in inner.items():
+            copy.partial = value.partial
+        body.inputs += inner.values()
+        for node in body.nodes:
+            node.inputs = [inner.get(value, value) for value in node.inputs]
+        body.outputs = {name: inner.get(value, value) for name, value in body.outputs.items()}
+    return outer
+
+
+def _outer_values(body: Graph) -> list[Value]:
+    own = {*body.inputs, *(value for node in body.nodes for value in node.outputs)}
+    read = (*(value for node in body.nodes for value in node.inputs), *body.outputs.values())
+    return [value for value in read if not value.is_const and value not in own]

@@ -1,0 +1,94 @@
+"""Operators that run graphs of their own. `npubridge.ir.flow` builds them."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from npubridge.ir import shapes
+from npubridge.ir.descriptor import Descriptor
+from npubridge.ir.dtypes import DType
+from npubridge.ir.graph import Graph, Value
+from npubridge.ir.operator import OnnxWriter, Operand, Operator
+
+
+class ControlFlow(Operator, frozen=True):
+    """The last operands are the outer values that the bodies read, and the last inputs of each body."""
+
+    results: tuple[Descriptor, ...]
+
+    def infer(self, *operands: Value) -> Sequence[Descriptor]:
+        return self.results
+
+    @property
+    def dtypes(self) -> list[DType]:
+        return [result.dtype for result in self.results]
+
+
+class If(ControlFlow, frozen=True):
+    """The outputs of `then` if the first operand, a boolean of rank 0, is true; else those of `otherwise`."""
+
+    then: Graph
+    otherwise: Graph
+
+    @property
+    def bodies(self) -> tuple[Graph, ...]:
+        return self.then, self.otherwise
+
+    def to_onnx(self, w: OnnxWriter, condition: Value, *outer: Value) -> Sequence[Operand]:
+        then, otherwise = (w.body(graph, outer) for graph in self.bodies)
+        return w.add_many("If", [condition], self.dtypes, then_branch=then, else_branch=otherwise)
+
+
+class Loop(ControlFlow, frozen=True):
+    """Takes a condition and a state. While the condition holds, `body` makes the next of both from the state."""
+
+    body: Graph
+
+    @property
+    def bodies(self) -> tuple[Graph, ...]:
+        return (self.body,)
+
+    def to_onnx(self, w: OnnxWriter, condition: Value, *operands: Value) -> Sequence[Operand]:
+        state, outer = operands[: len(self.results)], operands[len(self.results) :]
+        counter_and_condition = Descriptor((), DType.INT64), Descriptor((), DType.BOOL)
+        body = w.body(self.body, outer, unread=counter_and_condition)
+        return w.add_many("Loop", [None, condition, *state], self.dtypes, body=body)
+
+
+class Scan(ControlFlow, frozen=True):
+    """Takes a state and `sequences` tensors of one length, at least 1.
+
+    From the state and a row of each tensor, `body` makes the next state and a row of the last result.
+    """
+
+    body: Graph
+    sequences: int
+    backwards: bool = False
+
+    @property
+    def bodies(self) -> tuple[Graph, ...]:
+        return (self.body,)
+
+    def to_onnx(self, w: OnnxWriter, *operands: Value) -> Sequence[Operand]:
+        count = len(self.results) - 1 + self.sequences
+        return w.add_many(
+            "Scan",
+            operands[:count],
+            self.dtypes,
+            body=w.body(self.body, operands[count:]),
+            num_scan_inputs=self.sequences,
+            scan_input_directions=[int(self.backwards)] * self.sequences,
+            scan_output_directions=[int(self.backwards)],
+        )
+
+
+class Undefined(Operator, frozen=True):
+    """Stands in for a variable on a path that does not define it. It is zeros, which take no room in the file."""
+
+    result: Descriptor
+
+    def infer(self) -> Descriptor:
+        return self.result
+
+    def to_onnx(self, w: OnnxWriter) -> Operand:
+        return w.add("Expand", w.const(0, self.result.dtype), w.const(shapes.static(self.result.shape)))
