@@ -21,7 +21,10 @@ def index_list(g: Builder, index: Value) -> Value:
 
 @converter("gather", pir="gather(X, Index, axis)", ignores=["overwrite"])
 def gather(op: Op, g: Builder) -> Value:
-    return g.gather(op.input("X"), index_list(g, op.input("Index")), op.int("axis", 0, via="Axis"))
+    axis = op.int("axis", 0, via="Axis")
+    if op.is_lite and axis == -1 and not op.has_input("Axis"):
+        axis = 0  # Paddle-Lite's mark for "not given"
+    return g.gather(op.input("X"), index_list(g, op.input("Index")), axis)
 
 
 @converter("index_select", pir="index_select(X, Index; axis=dim)")
@@ -43,10 +46,23 @@ def index_sample(op: Op, g: Builder) -> Value:
     return g.apply(GatherElements(1), op.input("X"), op.input("Index"))
 
 
+def along_axis(op: Op, g: Builder, *tensors: Value) -> tuple[int, list[Value]]:
+    """The axis and the operands, as the kernel sees them.
+
+    Paddle 2 merges the axes on either side of the one named, which shows where the operands' sizes differ.
+    """
+    for tensor in tensors:
+        require_rank(tensor, tensors[0].rank)
+    axis = normalise_axis(op.int("Axis"), tensors[0].rank)
+    if op.is_pir or len({(*x.shape[1:axis], *x.shape[axis + 2 :]) for x in tensors}) == 1:
+        return axis, list(tensors)
+    return 1, [g.flatten(g.flatten(x, axis + 1), 0, axis) for x in tensors]
+
+
 @converter("take_along_axis", pir="take_along_axis(Input, Index; axis=Axis)", outputs="Result")
 def take_along_axis(op: Op, g: Builder) -> Value:
-    x = op.input("Input")
-    return g.apply(GatherElements(normalise_axis(op.int("Axis"), x.rank)), x, op.input("Index"))
+    axis, (x, index) = along_axis(op, g, op.input("Input"), op.input("Index"))
+    return g.reshape(g.apply(GatherElements(axis), x, index), g.shape_of(op.input("Index")))
 
 
 @converter("masked_select", pir="masked_select(X, Mask)", outputs="Y")
@@ -58,8 +74,6 @@ def masked_select(op: Op, g: Builder) -> Value:
 @converter("where_index", pir="nonzero(Condition)")
 def nonzero(op: Op, g: Builder) -> Value:
     mask = g.cast(op.input("Condition"), DType.BOOL)
-    if mask.rank == 0:
-        return g.full([mask, 0], 0, DType.INT64)  # one row without coordinates, or none
     return g.permute(g.apply(NonZero(), mask), [1, 0])
 
 

@@ -1,5 +1,6 @@
 """Ops that read or change a tensor's shape, or the order of its axes."""
 
+import math
 from itertools import combinations
 
 from npubridge.errors import ShapeError, UnsupportedError
@@ -28,7 +29,18 @@ def size(op: Op, g: Builder) -> Value:
 
 @converter("reshape2", "reshape", pir="reshape as reshape2(X, shape)")
 def reshape(op: Op, g: Builder) -> Value:
-    return g.reshape(op.input("X"), op.vector("shape", [], via=("ShapeTensor", "Shape")))
+    x, sizes = op.input("X"), op.vector("shape", [], via=("ShapeTensor", "Shape"))
+    if op.is_pir and 0 in x.shape and sizes.is_const and 0 in (wanted := sizes.tolist()):
+        return g.full(_empty_shape(x, wanted), 0, x.dtype)
+    return g.reshape(x, sizes)
+
+
+def _empty_shape(x: Value, wanted: list[int]) -> list[int]:
+    """For an empty tensor, Paddle 3 takes a 0 as it stands, and works out a -1 from the sizes that are not 0."""
+    if -1 not in wanted:
+        return wanted
+    rest = math.prod(filter(None, shapes.static(x.shape))) // math.prod(size for size in wanted if size > 0)
+    return [rest if size == -1 else size for size in wanted]
 
 
 @converter("flatten2", "flatten")

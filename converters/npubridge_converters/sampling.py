@@ -2,6 +2,7 @@
 
 from npubridge.ir import Builder, DType, Value
 from npubridge.ir.ops.generation import Distribution, Random
+from npubridge.ir.ops.ranking import TopK
 from npubridge.lowering import Op, converter
 from npubridge_converters.fill import batch_size_like
 
@@ -55,3 +56,23 @@ def bernoulli(op: Op, g: Builder) -> Value:
     x = op.input("X")
     noise = _draw(op, g, Distribution.UNIFORM, g.shape_of(x), x.dtype)
     return g.cast(g.compare(noise, "<", g.cast(x, noise.dtype)), x.dtype)
+
+
+@converter("randperm", pir="randperm()")
+def randperm(op: Op, g: Builder) -> Value:
+    count = g.vector([op.int("n")])
+    _, order = g.apply_many(TopK(0), _draw(op, g, Distribution.UNIFORM, count, DType.FLOAT64), count)
+    return g.cast(order, op.dtype("dtype", DType.INT64))
+
+
+@converter("multinomial", pir="multinomial(X, num_samples)")
+def multinomial(op: Op, g: Builder) -> Value:
+    """Each class waits an exponential time at the rate of its weight, and the first to finish are drawn."""
+    weights, count = g.cast(op.input("X"), DType.FLOAT64), op.vector("num_samples", [1])
+    shape = g.shape_of(weights)
+    if replaces := op.bool("replacement", False):
+        shape = g.vector([g.shape_of(weights, 0, -1), count, g.dim(weights, -1)])
+        weights, count = g.unsqueeze(weights, [-2]), g.vector([1])
+    waits = g.sub(0, g.unary("log", _draw(op, g, Distribution.UNIFORM, shape, DType.FLOAT64)))
+    _, drawn = g.apply_many(TopK(weights.rank - 1), g.div(weights, waits), count)
+    return g.squeeze(drawn, [-1]) if replaces else drawn

@@ -4,7 +4,7 @@ from npubridge.errors import ShapeError
 from npubridge.ir import Builder, DType, Value, normalise_axis, shapes
 from npubridge.ir.ops.indexed import NonZero, ScatterElements, ScatterMode
 from npubridge.lowering import Op, converter
-from npubridge_converters.gather import index_list
+from npubridge_converters.gather import along_axis, index_list
 from npubridge_converters.size_lists import broadcast, with_rank
 
 _REDUCTIONS = {
@@ -88,9 +88,9 @@ def index_put(op: Op, g: Builder) -> Value:
     outputs="Result",
 )
 def put_along_axis(op: Op, g: Builder) -> Value:
-    x, index = op.input("Input"), op.input("Index")
-    axis, shape = normalise_axis(op.int("Axis"), x.rank), g.shape_of(index)
-    updates = g.slice(op.input("Value"), range(x.rank), [0] * x.rank, shape)
+    axis, (x, index, values) = along_axis(op, g, op.input("Input"), op.input("Index"), op.input("Value"))
+    shape = g.shape_of(index)
+    updates = g.slice(values, range(x.rank), [0] * x.rank, shape)
     mode, include_self = op.choice("Reduce", _REDUCTIONS, "assign"), op.bool("Include_self", True)
 
     def combine(base: Value, updates: Value) -> Value:
@@ -102,8 +102,10 @@ def put_along_axis(op: Op, g: Builder) -> Value:
 
     y = combine(x, updates)
     if op.str("Reduce", "assign") == "mean":
-        return g.div(y, combine(g.full(g.shape_of(x), 1, x.dtype), g.full(shape, 1, x.dtype)))
-    return y
+        count = combine(g.full(g.shape_of(x), 1, x.dtype), g.full(shape, 1, x.dtype))
+        rounds_down = op.is_pir and x.dtype.is_integer  # Paddle 2 rounds towards zero
+        y = g.div(g.sub(y, g.mod(y, count)) if rounds_down else y, count)
+    return g.reshape(y, g.shape_of(op.input("Input")))
 
 
 @converter("masked_fill", pir="masked_fill(X, Mask, Value)")

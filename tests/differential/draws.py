@@ -94,6 +94,8 @@ class Draw:
     def _write(self, folder):
         (folder / "model").mkdir(parents=True)
         feeds, expected = self._build(folder / "model")
+        if any(np.asarray(array).dtype.hasobject for _, array in expected):
+            raise Discarded("Paddle left an output without a value")
         np.savez(folder / "inputs.npz", **feeds)
         np.savez(folder / "expected.npz", *(array for _, array in expected))
         facts = {

@@ -90,12 +90,6 @@ class ScatterMode(StrEnum):
             _COMBINE[self].at(result, coordinates, updates)
         return result
 
-    def reduction(self, w: OnnxWriter) -> str | None:
-        if self is ScatterMode.REPLACE:
-            return None
-        w.require(16 if self in (ScatterMode.ADD, ScatterMode.MUL) else 18)
-        return self.value
-
 
 _COMBINE: dict[ScatterMode, np.ufunc] = {
     ScatterMode.ADD: np.add,
@@ -140,7 +134,25 @@ class ScatterElements(Operator, frozen=True):
         return self.mode.scatter(x, _along(indices, self.axis), updates)
 
     def to_onnx(self, w: OnnxWriter, x: Value, indices: Value, updates: Value) -> Operand:
-        return w.add("ScatterElements", x, indices, updates, axis=self.axis, reduction=self.mode.reduction(w))
+        if self.mode is ScatterMode.REPLACE:
+            return w.add("ScatterElements", x, indices, updates, axis=self.axis)
+        if self.mode in (ScatterMode.MAX, ScatterMode.MIN) and w.opset < 18:
+            return self._extreme_last(w, x, indices, updates)
+        w.require(16)
+        dtype = DType.FLOAT32 if x.dtype in (DType.FLOAT16, DType.BFLOAT16) else x.dtype  # these cannot be reduced
+        operands = w.cast(x, dtype), indices, w.cast(updates, dtype)
+        return w.cast(w.add("ScatterElements", *operands, axis=self.axis, reduction=self.mode.value), x.dtype)
+
+    def _extreme_last(self, w: OnnxWriter, x: Value, indices: Value, updates: Value) -> Operand:
+        """With the updates sorted, the one that is written last is the largest, or the smallest."""
+        is_max = self.mode is ScatterMode.MAX
+        count = w.add("Gather", w.add("Shape", updates, dtype=DType.INT64), w.const([self.axis]))
+        dtypes = [x.dtype, DType.INT64]
+        ordered, order = w.add_many("TopK", [updates, count], dtypes, axis=self.axis, largest=int(not is_max))
+        places = w.add("GatherElements", indices, order, axis=self.axis)
+        written = w.add("ScatterElements", x, places, ordered, axis=self.axis)
+        wins = w.add("Greater" if is_max else "Less", written, x, dtype=DType.BOOL)
+        return w.add("Where", wins, written, x, dtype=x.dtype)
 
 
 class NonZero(Operator, frozen=True):

@@ -1,0 +1,71 @@
+"""Masks and diagonals, which come from comparing positions."""
+
+from npubridge.errors import ShapeError
+from npubridge.ir import Builder, DType, Value, normalise_axis
+from npubridge.lowering import Op, converter
+
+
+def _row_to_column(g: Builder, rows: Value, mode: str, columns: Value, offset: int = 0) -> Value:
+    """A matrix that compares each element's row, moved by `offset`, with its column."""
+    return g.compare(g.unsqueeze(g.add(g.range(0, rows), offset), [1]), mode, g.range(0, columns))
+
+
+@converter("eye", pir="eye(num_rows, num_columns)")
+def eye(op: Op, g: Builder) -> Value:
+    rows, columns = op.scalar("num_rows", DType.INT64), op.scalar("num_columns", DType.INT64, -1)
+    columns = g.select(g.compare(columns, "==", -1), rows, columns)
+    return g.cast(_row_to_column(g, rows, "==", columns), op.dtype("dtype", DType.FLOAT32))
+
+
+@converter("tril_triu", "tril", "triu", pir="tril|triu(X)")
+def triangle(op: Op, g: Builder) -> Value:
+    x, lower = op.input("X"), op.bool("lower", op.type == "tril")
+    kept = _row_to_column(g, g.dim(x, -2), ">=" if lower else "<=", g.dim(x, -1), op.int("diagonal", 0))
+    return g.select(kept, x, 0)
+
+
+def _diagonal(g: Builder, x: Value, offset: int) -> Value:
+    """A diagonal of the last two axes."""
+    row, column, columns = max(-offset, 0), max(offset, 0), g.dim(x, -1)
+    length = g.minimum(g.sub(g.dim(x, -2), row), g.sub(columns, column))
+    steps = g.range(0, length)
+    return g.gather(g.flatten(x, -2), g.add(g.mul(g.add(steps, row), columns), g.add(steps, column)), -1)
+
+
+@converter("diagonal", pir="diagonal(Input)")
+def diagonal(op: Op, g: Builder) -> Value:
+    x = op.input("Input")
+    axes = [normalise_axis(op.int(name, default), x.rank) for name, default in (("axis1", 0), ("axis2", 1))]
+    return _diagonal(g, g.permute(x, [axis for axis in range(x.rank) if axis not in axes] + axes), op.int("offset", 0))
+
+
+@converter("diag_v2", pir="diag(X)")
+def diag(op: Op, g: Builder) -> Value:
+    """The diagonal of a matrix, or the matrix that has a vector as its diagonal."""
+    x, offset, padding = op.input("X"), op.int("offset", 0), op.scalar("padding_value", op.input("X").dtype, 0.0)
+    if x.rank == 2:
+        return _diagonal(g, x, offset)
+    by_column = g.pad(g.flatten(x), [max(offset, 0)], [max(-offset, 0)])
+    size = g.dim(by_column, 0)
+    return g.select(_row_to_column(g, size, "==", size, offset), by_column, padding)
+
+
+@converter("one_hot_v2", "one_hot", pir="one_hot as one_hot_v2(X, depth)", ignores=["allow_out_of_range"])
+def one_hot(op: Op, g: Builder) -> Value:
+    """The first version replaces a last axis of size 1; the second adds an axis."""
+    x = g.cast(op.input("X"), DType.INT64)
+    if op.type == "one_hot_v2":
+        x = g.unsqueeze(x, [-1])
+    elif isinstance(x.shape[-1], int) and x.shape[-1] != 1:
+        raise ShapeError(f"its input is {x.descriptor}, but the last size must be 1")
+    classes = g.range(0, op.scalar("depth", DType.INT64, via="depth_tensor"))
+    return g.cast(g.compare(x, "==", classes), op.dtype("dtype", DType.FLOAT32))
+
+
+@converter("sequence_mask", pir="sequence_mask(X, maxlen)", outputs="Y")
+def sequence_mask(op: Op, g: Builder) -> Value:
+    """A negative `maxlen` stands for the largest length."""
+    lengths, width = op.input("X"), op.scalar("maxlen", DType.INT64, -1, via="MaxLenTensor")
+    longest = g.cast(g.reduce("max", lengths, range(lengths.rank)), DType.INT64)
+    positions = g.cast(g.range(0, g.select(g.compare(width, "<", 0), longest, width)), lengths.dtype)
+    return g.cast(g.compare(positions, "<", g.unsqueeze(lengths, [-1])), op.dtype("out_dtype", DType.INT64))
