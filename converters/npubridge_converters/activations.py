@@ -1,7 +1,7 @@
 """Activation functions."""
 
 from npubridge.errors import ShapeError
-from npubridge.ir import ActivationMode, Builder, DType, Value
+from npubridge.ir import END, ActivationMode, Builder, DType, Value
 from npubridge.ir.ops.activation import PRelu
 from npubridge.lowering import Op, converter
 from npubridge_converters.operands import as_float
@@ -75,6 +75,21 @@ def parametric_relu(op: Op, g: Builder, x: Value, mode_attribute: str) -> Value:
     else:
         raise ShapeError(f"its mode is 'all', which takes one slope, but Alpha is {slope.descriptor}")
     return g.apply(PRelu(), x, slope)
+
+
+@converter("rrelu", pir="rrelu(X)")
+def randomised_relu(op: Op, g: Builder) -> Value:
+    op.require("is_test", True)
+    return g.activation(op.input("X"), Mode.LEAKY_RELU, (op.float("lower", 1 / 8) + op.float("upper", 1 / 3)) / 2)
+
+
+@converter("swiglu", pir="swiglu(X, Y)")
+def swiglu(op: Op, g: Builder) -> Value:
+    gate, x = op.input("X"), op.optional("Y")
+    if x is None:
+        half = g.div(g.dim(gate, -1), 2)
+        gate, x = g.slice(gate, [-1], [0], half), g.slice(gate, [-1], half, [END])
+    return g.mul(g.activation(gate, Mode.SWISH), x)
 
 
 @converter("selu", pir="selu(X)")

@@ -6,6 +6,7 @@ from functools import reduce
 
 import numpy as np
 
+from npubridge.errors import UnsupportedError
 from npubridge.ir import Builder, DType, Value
 from npubridge.lowering import Op, converter
 from npubridge_converters.fused import fused_activation
@@ -77,6 +78,8 @@ _FUSED_WITH_ACTIVATION = ("add", "sub", "mul", "div", "max", "min", "pow", "floo
 def elementwise(op: Op, g: Builder) -> Value:
     name = op.type.removeprefix("fusion_").split("_")[1]
     x, y = aligned_operands(op, g)
+    if name == "heaviside" and x.rank < y.rank and not op.is_pir:
+        raise UnsupportedError("X has a lower rank than Y, where Paddle 2 swaps the two: broadcast X first")
     arithmetic = (_LITE_ARITHMETIC if op.is_lite else _ARITHMETIC)[name]
     if x.dtype is DType.BOOL:
         return g.cast(arithmetic(g, g.cast(x, DType.INT32), g.cast(y, DType.INT32)), DType.BOOL)
@@ -123,7 +126,14 @@ def increment(op: Op, g: Builder) -> Value:
 @converter("pow", pir="pow(X; y=factor)")
 def power(op: Op, g: Builder) -> Value:
     x = op.input("X")
-    return g.pow(x, op.scalar("factor", x.dtype, 1.0, via="FactorTensor"))
+    exponent = op.scalar("factor", x.dtype, 1.0, via="FactorTensor")
+    if not x.dtype.is_integer or (count := exponent.scalar() or 0) < 1:
+        return g.pow(x, exponent)
+    # Square and multiply: `pow` computes in float64, which has too few digits for an int64.
+    result = x
+    for bit in f"{count:b}"[1:]:
+        result = g.mul(g.mul(result, result), x if bit == "1" else 1)
+    return result
 
 
 @converter("clip", pir="clip(X, min, max)")

@@ -1,6 +1,6 @@
 """Matrix products."""
 
-from npubridge.ir import Builder, Value
+from npubridge.ir import ActivationMode, Builder, Value
 from npubridge.lowering import Op, converter
 from npubridge_converters.activations import parametric_relu
 from npubridge_converters.fused import fused_activation
@@ -10,6 +10,7 @@ _ONEDNN_SCALES = ("scale_x", "scale_y", "scale_out")
 # Paddle-Lite makes `fc` out of another op, whose attributes stay on it without effect.
 _LEFT_ON_FC = ("x_num_col_dims", "y_num_col_dims", "transpose_X", "transpose_Y", "trans_x", "trans_y", "alpha")
 _WEIGHT_PADDING = 4
+_EPILOGUES = {"none": None, "relu": ActivationMode.RELU, "gelu": ActivationMode.GELU_TANH}  # cuBLAS approximates
 
 
 def _transposed(g: Builder, x: Value, transpose: bool) -> Value:
@@ -60,6 +61,20 @@ def _affine(g: Builder, x: Value, weight: Value, bias: Value | None) -> Value:
     if x.rank == 1:
         return g.squeeze(_affine(g, g.unsqueeze(x, [0]), weight, bias), [0])
     return g.fully_connection(x, weight, bias and g.flatten(bias))
+
+
+@converter("linear_v2", pir="linear_v2(X, Weight, Bias)")
+def linear(op: Op, g: Builder) -> Value:
+    weight = _transposed(g, op.input("Weight"), op.bool("transpose_weight", False))
+    return g.add(g.matmul(op.input("X"), weight), op.input("Bias"))
+
+
+@converter("fused_gemm_epilogue", pir="fused_gemm_epilogue(X, Y, Bias)")
+def product_with_epilogue(op: Op, g: Builder) -> Value:
+    x = _transposed(g, op.input("X"), op.bool("trans_x", False))
+    y = _affine(g, x, _transposed(g, op.input("Y"), op.bool("trans_y", False)), op.input("Bias"))
+    mode = op.choice("activation", _EPILOGUES, "none")
+    return y if mode is None else g.activation(y, mode)
 
 
 @converter("mv", pir="mv(X, Vec)")

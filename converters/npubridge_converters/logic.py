@@ -17,12 +17,35 @@ _COMPARISONS = {
     "greater_than": ">",
     "greater_equal": ">=",
 }
+_LEGACY_EQUALITY = 1e-8  # before Paddle 3, floats that are closer than this are equal
 
 
 @converter(*_COMPARISONS, pir=f"{'|'.join(_COMPARISONS)}(X, Y)")
 def compare(op: Op, g: Builder) -> Value:
     x, y = aligned_operands(op, g)
-    return g.compare(x, _COMPARISONS[op.type], y)
+    mode = _COMPARISONS[op.type]
+    if op.is_pir or mode not in ("==", "!=") or not (_is_fine_grained(x) and _is_fine_grained(y)):
+        return g.compare(x, mode, y)
+    equal = g.logical("or", g.compare(x, "==", y), g.compare(g.abs(g.sub(x, y)), "<", _LEGACY_EQUALITY))
+    return equal if mode == "==" else g.logical("not", equal)
+
+
+def _is_fine_grained(x: Value) -> bool:
+    """Whether another number of its dtype may lie within `_LEGACY_EQUALITY` of an element."""
+    if x.dtype not in (DType.FLOAT32, DType.FLOAT64):
+        return False
+    return not x.is_const or bool((np.abs(np.spacing(x.array)) < 2 * _LEGACY_EQUALITY).any())
+
+
+@converter("isclose", "allclose", pir="isclose|allclose(Input, Other, rtol, atol)")
+def is_close(op: Op, g: Builder) -> Value:
+    x, y = (g.cast(op.input(name), DType.FLOAT64) for name in ("Input", "Other"))
+    relative, absolute = op.float("rtol", 1e-5, via="Rtol"), op.float("atol", 1e-8, via="Atol")
+    gap = g.abs(g.sub(x, y))
+    close = g.logical("or", g.compare(x, "==", y), g.compare(gap, "<=", g.add(g.mul(g.abs(y), relative), absolute)))
+    if op.bool("equal_nan", False):
+        close = g.logical("or", close, g.logical("and", g.compare(x, "!=", x), g.compare(y, "!=", y)))
+    return close if op.type == "isclose" else g.reduce("min", close, range(close.rank))
 
 
 @converter("isnan_v2", pir="isnan(X)")
@@ -56,6 +79,28 @@ def bitwise(op: Op, g: Builder) -> Value:
 def bitwise_not(op: Op, g: Builder) -> Value:
     x = op.input("X")
     return g.logical("not", x) if x.dtype is DType.BOOL else g.sub(g.const(~np.zeros((), x.dtype.numpy)), x)
+
+
+@converter("bitwise_left_shift", "bitwise_right_shift", pir="bitwise_left_shift|bitwise_right_shift(X, Y)")
+def shift(op: Op, g: Builder) -> Value:
+    """Multiplies or divides the unsigned bits by a power of two. A count out of range shifts every bit out."""
+    x, count = op.input("X"), g.cast(op.input("Y"), DType.INT64)
+    width, unsigned, keeps_sign = (
+        8 * x.dtype.itemsize,
+        DType(f"u{x.dtype.removeprefix('u')}"),
+        op.bool("is_arithmetic", True),
+    )
+    in_range = g.logical("and", g.compare(count, ">=", 0), g.compare(count, "<", width))
+    powers = g.const([1 << bit for bit in range(width)], unsigned)
+    power = g.gather(powers, g.select(in_range, count, 0), 0)
+
+    def shifted(bits: Value) -> Value:
+        moved = (g.mul if op.type == "bitwise_left_shift" else g.div)(g.cast(bits, unsigned), power)
+        return g.select(in_range, g.cast(moved, x.dtype), 0)
+
+    if op.type == "bitwise_left_shift" or not keeps_sign or x.dtype is unsigned:
+        return shifted(x)
+    return g.select(g.compare(x, "<", 0), g.sub(-1, shifted(g.sub(-1, x))), shifted(x))
 
 
 @converter("where", pir="where(Condition, X, Y)")

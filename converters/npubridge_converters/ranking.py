@@ -8,9 +8,10 @@ from npubridge.lowering import Op, converter
 @converter("arg_max", "arg_min", pir=("argmax as arg_max(X, axis)", "argmin as arg_min(X, axis)"))
 def arg_extreme(op: Op, g: Builder) -> Value:
     x, axis, keep = op.input("X"), op.int("axis", 0), op.bool("keepdims", False)
-    largest = op.type == "arg_max"
-    if op.bool("flatten", False) or not x.rank:
-        index = g.reshape(g.apply(ArgReduce(0, largest), g.flatten(x)), [1] * x.rank if keep else [])
+    largest, flatten = op.type == "arg_max", op.bool("flatten", False)
+    if flatten or not x.rank:
+        kept_rank = x.rank if flatten else 1
+        index = g.reshape(g.apply(ArgReduce(0, largest), g.flatten(x)), [1] * kept_rank if keep else [])
     else:
         index = g.apply(ArgReduce(normalise_axis(axis, x.rank), largest, keep), x)
     return g.cast(index, op.dtype("dtype", DType.INT64))

@@ -3,13 +3,14 @@
 import math
 from collections.abc import Sequence
 
-from npubridge.ir import Builder, DType, Value, normalise_axis
+from npubridge.ir import Builder, DType, Value, normalise_axis, shapes
 from npubridge.ir.ops.reduce import CumSum
 from npubridge.lowering import Op, converter
 from npubridge_converters.operands import promote
 
 # `in_dtype` only repeats the input's, and `out_dtype` has an effect on sums alone.
 _DTYPES = ("in_dtype", "out_dtype")
+_HALF_OF_INT64 = 2**32
 
 
 def _axes(op: Op, x: Value, name: str = "dim") -> Sequence[int]:
@@ -19,12 +20,27 @@ def _axes(op: Op, x: Value, name: str = "dim") -> Sequence[int]:
 
 
 def _reduce(op: Op, g: Builder, mode: str, x: Value) -> Value:
-    return g.reduce(mode, x, _axes(op, x), keep=op.bool("keep_dim", False))
+    axes, keep = _axes(op, x), op.bool("keep_dim", False)
+    return _mean(g, x, axes, keep) if mode == "mean" else g.reduce(mode, x, axes, keep=keep)
+
+
+def _mean(g: Builder, x: Value, axes: Sequence[int], keep: bool) -> Value:
+    """The mean of nothing is NaN, but 0 in ONNX Runtime."""
+    sizes = [x.shape[normalise_axis(axis, x.rank)] for axis in axes]
+    if 0 in sizes:
+        return g.cast(g.add(g.reduce("sum", g.cast(x, DType.FLOAT32), axes, keep=keep), math.nan), x.dtype)
+    is_list_of_rows = x.rank <= 2 and not shapes.is_static(sizes)  # which, unlike an image, a filter may leave empty
+    if x.dtype in (DType.FLOAT32, DType.FLOAT64) and is_list_of_rows:
+        count = g.reduce("prod", g.vector([g.dim(x, axis) for axis in axes]), [0])
+        return g.div(g.reduce("sum", x, axes, keep=keep), g.cast(count, x.dtype))
+    return g.reduce("max" if x.dtype is DType.BOOL else "mean", x, axes, keep=keep)
 
 
 def scalar_or_vector(op: Op, g: Builder, result: Value) -> Value:
-    """Paddle-Lite has no 0-D results: it gives one element of rank 1."""
-    return g.reshape(result, [1]) if result.rank == 0 and op.is_lite else result
+    """Paddle-Lite gives rank 1 in place of 0. So did Paddle before 2.5, and a model of that time may rely on it."""
+    if result.rank == 0 and (op.is_lite or (op.declared_rank("Out") == 1 and not op.fits_the_rest(result))):
+        return g.unsqueeze(result, [0])
+    return result
 
 
 @converter("reduce_sum", pir="sum(X, dim; keepdim=keep_dim, dtype=out_dtype)", ignores=_DTYPES)
@@ -32,7 +48,14 @@ def reduce_sum(op: Op, g: Builder) -> Value:
     x = op.input("X")
     widens = x.dtype in (DType.BOOL, DType.INT32) and not op.is_lite
     dtype = op.dtype("out_dtype", DType.INT64 if widens else x.dtype)
-    total = _reduce(op, g, "max" if dtype is DType.BOOL else "sum", g.cast(x, dtype))
+    terms = g.cast(x, dtype)
+    if dtype is DType.INT64 and x.dtype is dtype:
+        # ONNX Runtime adds integers in float64, so the high and low halves are added apart.
+        high = g.div(terms, _HALF_OF_INT64)
+        low = g.sub(terms, g.mul(high, _HALF_OF_INT64))
+        total = g.add(g.mul(_reduce(op, g, "sum", high), _HALF_OF_INT64), _reduce(op, g, "sum", low))
+    else:
+        total = _reduce(op, g, "max" if dtype is DType.BOOL else "sum", terms)
     return scalar_or_vector(op, g, total)
 
 
@@ -64,7 +87,7 @@ def all_or_any(op: Op, g: Builder) -> Value:
 @converter("mean", pir="mean_all(X)")
 def mean_of_all(op: Op, g: Builder) -> Value:
     x = op.input("X")
-    return scalar_or_vector(op, g, g.reduce("mean", x, range(x.rank)))
+    return scalar_or_vector(op, g, _mean(g, x, range(x.rank), keep=False))
 
 
 @converter("logsumexp", pir="logsumexp(X)")
@@ -114,4 +137,7 @@ def cumsum(op: Op, g: Builder) -> Value:
     terms = g.flatten(x) if flatten or not x.rank else x
     running = CumSum(normalise_axis(axis, terms.rank), op.bool("exclusive", False), op.bool("reverse", False))
     sums = g.apply(running, terms)
+    if running.exclusive and not op.is_lite:
+        # Paddle copies a tensor of one element, whatever the mode.
+        sums = g.select(g.compare(g.reduce("prod", g.shape_of(terms), [0]), "==", 1), terms, sums)
     return sums if flatten or x.rank else g.reshape(sums, [])

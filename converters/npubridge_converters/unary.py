@@ -27,6 +27,14 @@ def logarithm(op: Op, g: Builder) -> Value:
     return g.cast(g.div(natural, math.log(2 if op.type == "log2" else 10)), x.dtype)
 
 
+@converter("logit", pir="logit(X)")
+def logit(op: Op, g: Builder) -> Value:
+    x, margin = op.input("X"), op.float("eps", 1e-6)
+    if margin:
+        x = g.clip(x, margin, 1 - margin)
+    return g.unary("log", g.div(x, g.sub(1, x)))
+
+
 @converter("rsqrt", pir="rsqrt(X)")
 def reciprocal_root(op: Op, g: Builder) -> Value:
     return g.unary("reciprocal", g.unary("sqrt", as_float(g, op.input("X"))))

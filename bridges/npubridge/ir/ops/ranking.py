@@ -26,6 +26,7 @@ class ArgReduce(Operator, frozen=True):
         return Descriptor(reduced_shape(x.shape, (self.axis,), self.keep), DType.INT64)
 
     def evaluate(self, x: Array) -> Any:
+        x = np.where(x == x, x, x.take([0], self.axis))  # a NaN never beats an earlier element
         return (x.argmax if self.largest else x.argmin)(self.axis, keepdims=self.keep)
 
     def to_onnx(self, w: OnnxWriter, x: Value) -> Operand:
@@ -47,9 +48,9 @@ class TopK(Operator, frozen=True):
         return [Descriptor(shape, x.dtype), Descriptor(shape, DType.INT64)]
 
     def evaluate(self, x: Array, k: Array) -> list[Array]:
-        # Unlike negation, the complement reverses the order of every integer.
-        keys = x if not self.largest else ~x if x.dtype.kind in "biu" else -x
-        indices = keys.argsort(self.axis, kind="stable").take(np.arange(k.item()), self.axis)
+        ranks = np.unique(x, return_inverse=True)[1].reshape(x.shape)  # safe to negate, and NaN is the largest
+        order = (-ranks if self.largest else ranks).argsort(self.axis, kind="stable")
+        indices = order.take(np.arange(k.item()), self.axis)
         return [np.take_along_axis(x, indices, self.axis), indices]
 
     def to_onnx(self, w: OnnxWriter, x: Value, k: Value) -> list[Wire]:

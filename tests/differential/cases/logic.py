@@ -1,0 +1,64 @@
+"""Comparisons, boolean and bitwise algebra, and selection."""
+
+import numpy as np
+
+from differential.harness import case, paddle
+
+SPECIAL = {"float32": [0, 1e-9, np.inf, np.nan], "float64": [0, 1e-9, np.inf], "int64": [2**62, 2**62 + 1]}
+
+
+def pair(d, dtype, *limits, special=()):
+    shape = d.shape()
+    return [d.input(d.broadcastable(shape), dtype, *limits, special=special) for _ in "xy"]
+
+
+@case
+def comparisons(d):
+    dtype = d.dtype("float64", "int32", "int64", "bool")
+    x, y = pair(d, dtype, 0, 1, special=SPECIAL.get(dtype, ()))
+    names = ("equal", "not_equal", "less_than", "less_equal", "greater_than", "greater_equal")
+    return [getattr(paddle, name)(x, y) for name in names]
+
+
+@case
+def nearly_equal(d):
+    dtype = d.dtype("float64")
+    x = d.input(d.rng.choice([0, 1e-9, -1e-9, 1e-7, 1, 1 + 1e-9], d.shape(1)).astype(dtype))
+    return x == 0, x != 0, x == 1, x <= 0
+
+
+@case
+def closeness(d):
+    shape, dtype = d.shape(), d.dtype("float64")
+    x, y = (d.input(shape, dtype, 1, 1.1, special=[1, np.nan] if d.flag() else ()) for _ in "xy")
+    arguments = (d.choice(1e-5, 0.03), d.choice(1e-8, 0.2), d.flag())
+    return paddle.isclose(x, y, *arguments), paddle.allclose(x, y, *arguments)
+
+
+@case(version=3)
+def shifts(d):
+    shape, dtype, arithmetic = d.shape(), d.choice("uint8", "int8", "int16", "int32", "int64"), d.flag()
+    limits = np.iinfo(dtype)
+    x = d.input(shape, dtype, special=[limits.min, limits.max])
+    count = d.operand(shape, dtype, 0, 7, special=[limits.bits - 1, limits.bits, limits.min])
+    return paddle.bitwise_left_shift(x, count, arithmetic), paddle.bitwise_right_shift(x, count, arithmetic)
+
+
+@case
+def logical(d):
+    x, y = pair(d, d.choice("bool", "bool", "float32", "int32", "int64"), special=[0])
+    return paddle.logical_and(x, y), paddle.logical_or(x, y), paddle.logical_xor(x, y), paddle.logical_not(x)
+
+
+@case
+def bitwise(d):
+    dtype = d.choice("bool", "uint8", "int8", "int16", "int32", "int64")
+    x, y = pair(d, dtype, special=() if dtype == "bool" else [np.iinfo(dtype).min, np.iinfo(dtype).max])
+    return paddle.bitwise_and(x, y), paddle.bitwise_or(x, y), paddle.bitwise_xor(x, y), paddle.bitwise_not(x)
+
+
+@case
+def where(d):
+    shape, dtype = d.shape(), d.dtype()
+    condition = d.input(d.broadcastable(shape), "bool")
+    return paddle.where(condition, d.input(shape, dtype), d.operand(d.broadcastable(shape), dtype))
