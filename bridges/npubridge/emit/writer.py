@@ -88,6 +88,9 @@ class Writer:
         body, self.nodes = OnnxBody(inputs, self.nodes, outputs), enclosing
         return body
 
+    def inline(self, graph: Graph, operands: Sequence[Operand]) -> list[Wire]:
+        return self.write(graph, [*map(self.wire, operands)])
+
     def wire(self, operand: Operand) -> Wire:
         if isinstance(operand, Wire):
             return operand

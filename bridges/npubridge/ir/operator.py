@@ -50,6 +50,9 @@ class OnnxWriter(Protocol):
     def body(self, graph: Graph, outer: Sequence[Operand], unread: Sequence[Descriptor] = ()) -> object:
         """A graph attribute. `outer` are the last inputs of `graph`; ONNX passes `unread` ahead of the others."""
 
+    def inline(self, graph: Graph, operands: Sequence[Operand]) -> list[Wire]:
+        """Write the nodes of `graph` in place, with `operands` as its inputs."""
+
     def const(self, contents: Any, dtype: DType = DType.INT64) -> Wire: ...
 
     def cast(self, x: Operand, dtype: DType) -> Operand: ...

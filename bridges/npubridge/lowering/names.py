@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from npubridge.frontend import Block, Program
 from npubridge.ir import Origin
+from npubridge.lowering.registry import registry
 
 
 def name_ops(program: Program, block: Block | None = None) -> list[Origin]:
@@ -11,6 +12,7 @@ def name_ops(program: Program, block: Block | None = None) -> list[Origin]:
 
     An op is `type#position`, or `type#block.position` inside control flow. A tensor has its variable's name. Where a
     variable holds several tensors in turn, the model's input or else the last has it, and the others `name#position`.
+    After an op's own outputs come its converter's extras.
     """
     block = block or program.blocks[0]
     prefix = f"{block.index}." if block.index else ""
@@ -24,5 +26,7 @@ def name_ops(program: Program, block: Block | None = None) -> list[Origin]:
         inputs = tuple([current.get(name, name) for name in op.input_names()])
         written = {name: name if owner.get(name) == index else f"{name}#{prefix}{index}" for name in op.output_names()}
         current.update(written)
-        origins.append(Origin(f"{op.type}#{prefix}{index}", op.type, inputs, tuple(written.values())))
+        label = f"{op.type}#{prefix}{index}"
+        extras = [f"{label}.{extra}" for extra in registry().extras(op.type, program.dialect)]
+        origins.append(Origin(label, op.type, inputs, (*written.values(), *extras)))
     return origins

@@ -33,6 +33,7 @@ class Converter(Struct, frozen=True):
     convert: Callable[[Op, Builder], Results]
     outputs: tuple[str, ...]
     ignores: frozenset[str]
+    extras: tuple[str, ...] = ()
 
 
 class Registry:
@@ -49,6 +50,10 @@ class Registry:
             return replace(self.signatures[name[:-1]], overwrites=0)
         return found
 
+    def extras(self, op_type: str, dialect: Dialect) -> tuple[str, ...]:
+        legacy = self.legacy_type(op_type, dialect)
+        return self.converters[legacy].extras if legacy else ()
+
     def legacy_type(self, op_type: str, dialect: Dialect) -> str | None:
         """The type under which this op's converter is registered, if it has one."""
         if dialect is Dialect.PIR:
@@ -64,12 +69,14 @@ def converter(
     pir: str | Iterable[str] = (),
     outputs: str | Sequence[str] = "Out",
     ignores: Iterable[str] = (),
+    extras: Iterable[str] = (),
     override: bool = False,
 ) -> Callable[[Convert], Convert]:
     """Register a function as the converter of these legacy op `types`.
 
     `pir` gives the `Signature`s of the same op in Paddle 3. `ignores` lists the attributes and inputs that cannot
-    change an inference result. Taking over an op that has a converter needs `override`.
+    change an inference result. `extras` are results that Paddle's op has no variable for; users can still ask for
+    them, as `type#position.extra`. Taking over an op that has a converter needs `override`.
     """
     names = (outputs,) if isinstance(outputs, str) else tuple(outputs)
 
@@ -80,7 +87,7 @@ def converter(
         taken = (_registry.converters.keys() & types) | (_registry.signatures.keys() & signatures)
         if taken and not override:
             raise UsageError(f"{min(taken)} already has a converter: pass override=True to replace it")
-        _registry.converters.update(dict.fromkeys(types, Converter(convert, names, frozenset(ignores))))
+        _registry.converters.update(dict.fromkeys(types, Converter(convert, names, frozenset(ignores), tuple(extras))))
         _registry.signatures.update(signatures)
         return convert
 

@@ -171,7 +171,10 @@ class Walk:
 
     def _bind(self, info: OpInfo, origin: Origin, converter: Converter, results: Results) -> None:
         by_argument = results if isinstance(results, Mapping) else {converter.outputs[0]: results}
-        stable = dict(zip(dict.fromkeys(info.output_names()), origin.outputs, strict=True))
+        stable = dict(zip(dict.fromkeys(info.output_names()), origin.outputs, strict=False))
+        for extra, name in zip(converter.extras, origin.outputs[len(stable) :], strict=True):
+            if isinstance(result := by_argument[extra], Value):
+                self.tensors[name] = result
         for argument, names in info.outputs.items():
             if (given := by_argument.get(argument)) is None:
                 if self.shared.flow.bodies(info):  # its converter has stored what its blocks write
