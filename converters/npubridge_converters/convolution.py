@@ -40,8 +40,8 @@ def convolution(op: Op, g: Builder) -> Value:
     window, same = read_window(op, x, kernel)
     if same:
         x = pad_spatial(g, x, *padding_of(g, x, kernel, window, same))
-    y = g.convolution(x, weight, _bias(op, g), _with_room(window, x, kernel), _groups(op))
-    return g.from_nchw(_fused(op, g, y), op.layout)
+    y = g.convolution(x, weight, convolution_bias(op, g), _with_room(window, x, kernel), _groups(op))
+    return g.from_nchw(after_convolution(op, g, y), op.layout)
 
 
 @converter(
@@ -55,7 +55,7 @@ def convolution(op: Op, g: Builder) -> Value:
 def transposed_convolution(op: Op, g: Builder) -> Value:
     x, weight, kernel = _operands(op, g)
     window, same = read_window(op, x, kernel)
-    bias, groups, rank = _bias(op, g), _groups(op), window.rank
+    bias, groups, rank = convolution_bias(op, g), _groups(op), window.rank
     before, after = padding_of(g, x, kernel, window, same)
     unpadded = g.add(g.mul(g.sub(g.shape_of(x, 2), 1), g.vector(window.strides)), g.vector(window.reach(kernel)))
     least = g.sub(unpadded, g.add(before, after))
@@ -74,7 +74,7 @@ def transposed_convolution(op: Op, g: Builder) -> Value:
         whole = Window(window.strides, window.dilations, (0,) * rank, (0,) * rank)
         y = g.apply(Deconvolution(whole, tuple(stride - 1 for stride in window.strides), groups), x, weight, bias)
         y = g.slice(y, range(2, x.rank), before, g.add(before, sizes))
-    return g.from_nchw(_fused(op, g, y), op.layout)
+    return g.from_nchw(after_convolution(op, g, y), op.layout)
 
 
 def _operands(op: Op, g: Builder) -> tuple[Value, Value, Sequence[int]]:
@@ -97,11 +97,11 @@ def _groups(op: Op) -> int:
     return max(op.int("groups", 1), 1)
 
 
-def _bias(op: Op, g: Builder) -> Value | None:
+def convolution_bias(op: Op, g: Builder) -> Value | None:
     return g.reshape(op.input("Bias"), [-1]) if op.has_input("Bias") else None
 
 
-def _fused(op: Op, g: Builder, y: Value) -> Value:
+def after_convolution(op: Op, g: Builder, y: Value) -> Value:
     """What Paddle-Lite's optimiser has folded into the convolution, in the order in which its kernels apply it."""
     if op.bool("fuse_residual_connection", False):
         y = g.add(y, g.to_nchw(op.input("ResidualData"), op.layout))

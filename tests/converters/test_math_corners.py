@@ -8,13 +8,12 @@ import npubridge
 from npubridge.errors import UnsupportedError
 from npubridge.ir import ActivationMode, DType
 from support.ir_graphs import build_graph, run
-from support.legacy_model import Var, op, save_model
+from support.legacy_model import op, save_model
 from support.lite_model import save_nb
 
 
 def convert_and_run(tmp_path, save, ops, **inputs):
-    feeds = {name: Var(array.shape, array.dtype.name) for name, array in inputs.items()}
-    npubridge.convert(save(tmp_path / "model", ops, feeds, ["out"]), tmp_path / "model.onnx")
+    npubridge.convert(save(tmp_path / "model", ops, inputs, ["out"]), tmp_path / "model.onnx")
     return onnxruntime.InferenceSession(tmp_path / "model.onnx").run(None, inputs)[0]
 
 
@@ -33,6 +32,14 @@ def test_lite_sums_to_a_vector_of_the_same_dtype(tmp_path):
     np.testing.assert_array_equal(
         convert_and_run(tmp_path, save_nb, ops, x=np.int32([1, 2])), np.int32([3]), strict=True
     )
+
+
+def test_an_old_model_may_join_reductions_that_it_declares_as_vectors(tmp_path):
+    ops = [
+        op("reduce_max", {"X": "x"}, {"Out": "slot"}, reduce_all=True),  # `slot` is declared by being an input
+        op("concat", {"X": ["slot", "x"]}, {"Out": "out"}, axis=0),
+    ]
+    assert convert_and_run(tmp_path, save_model, ops, x=np.int32([1, 2]), slot=np.int32([0])).tolist() == [2, 1, 2]
 
 
 def test_an_operand_may_overhang_with_ones(tmp_path):

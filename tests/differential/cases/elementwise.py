@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from differential.harness import case, formula, paddle
+from differential.harness import case, close, formula, paddle
 
 LARGE = {"int32": [2**31 - 9, -(2**31) + 9], "int64": [2**62 + 1, -(2**62) - 3, 2**31 + 5, 2**32 + 1]}
 
@@ -55,6 +55,12 @@ def mixed_dtypes(d):
 def boolean_arithmetic(d):
     x, y = operands(d, "bool")
     return x + y, x * y
+
+
+@case(version=3, compare=close(2e-3))
+def half_precision(d):
+    x, y = (paddle.cast(operand, "float16") for operand in operands(d, "float32", nonzero=True))
+    return x + y, x / y, paddle.maximum(x, y), paddle.scale(x, 0.3, 1), paddle.sum(x), x == y
 
 
 @case

@@ -1,0 +1,114 @@
+"""Branches, loops and tensor arrays, built with Paddle's static API."""
+
+import numpy as np
+
+from differential.harness import case, paddle
+
+
+def _count(d, low=0, high=3):
+    return d.input(np.array([d.int(low, high)]), dynamic=False)
+
+
+def _index(number=0):
+    return paddle.full([1], number, "int64")
+
+
+def _repeat(count, step, *state):
+    """The state after `count` times `step(i, *state)`."""
+    return paddle.static.nn.while_loop(
+        lambda i, *_: i < count, lambda i, *rest: [i + 1, *step(i, *rest)], [_index(), *map(paddle.assign, state)]
+    )[1:]
+
+
+@case
+def cond(d):
+    x, y = d.input(d.shape(1), d.dtype()), d.input([2, 3])
+    return paddle.static.nn.cond(_count(d) > 1, lambda: [x + x, y, y[:1]], lambda: [x, y * 2, y])
+
+
+@case
+def switch(d):
+    x = d.input([3])
+    arms = [lambda: x + 1, lambda: paddle.static.nn.cond(x.sum() > 0, lambda: x * 2, lambda: x[1:]), lambda: -x]
+    return paddle.static.nn.switch_case(_count(d), arms)
+
+
+@case(version=2)
+def select_output(d):
+    x, mask = d.input(d.shape()), d.input(np.array([d.int(0, 2)], "int32"), dynamic=False)
+    return d.op("select_input", {"X": d.op("select_output", {"X": x, "Mask": mask}, {"Out": ["float32"] * 3}), "Mask": mask})
+
+
+@case
+def while_swaps_and_keeps(d):
+    shape = d.shape()
+    x, y, z = (d.input(shape) for _ in range(3))
+    return _repeat(_count(d), lambda i, a, b, c: [b + z, a * 1, c], x, y, z)
+
+
+@case
+def while_grows(d):
+    x = d.input([d.int(1, 2), 2])
+    (y,) = _repeat(_count(d), lambda i, y: [paddle.concat([y, x * paddle.shape(y)[0].astype("float32")])], x)
+    return y, paddle.shape(y), y.reshape([paddle.shape(x)[0], -1])
+
+
+@case
+def while_nested(d):
+    x, inner = d.input([2, 2]), _count(d)
+
+    def step(i, y):
+        (y,) = _repeat(inner + i, lambda j, z: [paddle.static.nn.cond(j > i, lambda: z + x, lambda: z * 0.5)], y)
+        return [y - 1]
+
+    return _repeat(_count(d), step, x)
+
+
+@case
+def print_and_assert(d):
+    x = d.input([2])
+
+    def step(i, y):
+        paddle.static.nn.control_flow.Assert(i >= 0)
+        return [paddle.static.Print(y, first_n=1, summarize=1) + 1]
+
+    return _repeat(_count(d), step, x)
+
+
+@case
+def array_in_a_loop(d):
+    shape, dtype = d.shape(1, 3), d.dtype()
+    x, axis, is_ragged = d.input(shape, dtype), d.int(0, len(shape) - 1), d.flag()
+    array = paddle.tensor.create_array(dtype)
+    starts_filled = d.flag()
+    if starts_filled:
+        paddle.tensor.array_write(x, _index(), array)
+
+    def step(i, y):
+        y = paddle.concat([y, x], axis) if is_ragged else y + x
+        paddle.tensor.array_write(y, paddle.tensor.array_length(array), array)
+        return [y]
+
+    (y,) = _repeat(_count(d, 0 if starts_filled else 1), step, x)
+    length = paddle.tensor.array_length(array)
+    joined = (paddle.stack if not is_ragged and d.flag() else paddle.concat)(array, axis)
+    if d.version == 3:
+        joined = [joined, paddle.tensor.manipulation.tensor_array_to_tensor(array, axis)[1]]
+    return y, length, joined, paddle.tensor.array_read(array, length - 1), paddle.tensor.array_read(array, _index())
+
+
+@case
+def array_overwritten(d):
+    array = paddle.tensor.create_array("float32")
+    for position in d.permutation(3):
+        paddle.tensor.array_write(d.input(d.ints(2, 1, 3)), _index(position), array)
+    paddle.tensor.array_write(d.input(d.ints(2, 1, 3)), _count(d), array)
+    return [paddle.tensor.array_read(array, index) for index in (_index(0), _index(2), _count(d, 0, 2))]
+
+
+@case
+def array_sliced(d):
+    array = paddle.tensor.create_array("float32", [d.input([d.int(1, 3), 2], dynamic=[0]) for _ in range(4)])
+    start, end = d.choice(0, 1, -3), d.choice(2, 3, -1, 9)
+    part = array[start : end : d.choice(1, 2)] if d.version == 2 else array[start:end]
+    return paddle.concat(part), array[d.int(-4, 3)], array[_count(d)]
