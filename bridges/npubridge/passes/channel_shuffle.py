@@ -47,7 +47,7 @@ def shuffle_into_weight(g: Rewriter, node: Node) -> Value | None:
     if layer is None or layer.groups != 1 or not layer.owns_weight(g):
         return None
     g.share_observed_scale(shuffled, x)
-    return layer._replace(x=x, weight=g.gather(layer.weight, _sources(size, groups), 1)).build(g)
+    return layer._replace(x=x, weight=g.gather(layer.weight, _sources(size, groups), 1)).instead_of(g, node)
 
 
 def _sources(groups: int, size: int) -> list[int]:

@@ -32,7 +32,7 @@ def fold_into_inputs(g: Rewriter, node: Node) -> Value | None:
             return None
         x = remainder.build(g)
     weight = layer.weight if affine.scale is None else layer.times(g, affine.scale, of_inputs=True)
-    return Layer(layer.op, x, weight, bias).build(g)
+    return Layer(layer.op, x, weight, bias).instead_of(g, node)
 
 
 def _sums_whole_kernels(layer: Layer) -> bool:
@@ -45,6 +45,8 @@ def _sums_whole_kernels(layer: Layer) -> bool:
 def _response(g: Rewriter, layer: Layer, shift: Array) -> Array:
     """What the weight makes of an input that is `shift` everywhere."""
     summed = [0] if isinstance(layer.op, FullyConnection) else range(1, layer.weight.rank)
+    if shift.size == 1:
+        return g.reduce("sum", layer.weight, summed).array * shift
     return g.reduce("sum", layer.times(g, shift, of_inputs=True), summed).array
 
 

@@ -18,7 +18,7 @@ def fold_into_outputs(g: Rewriter, node: Node) -> Value | None:
         if not layer.owns_weight(g):
             return None
         layer = layer._replace(weight=layer.times(g, affine.scale, of_inputs=False))
-    return layer._replace(bias=affine.of(layer.bias)).build(g)
+    return layer._replace(bias=affine.of(layer.bias)).instead_of(g, node)
 
 
 RULES: Rules = [(Eltwise, fold_into_outputs)]

@@ -17,7 +17,7 @@ def fuse_activation(g: Rewriter, node: Node) -> Value | None:
     op, operands = found
     if not isinstance(op, LayerOp | Eltwise) or op.activation is not None:
         return None
-    return g.apply(replace(op, activation=cast(Activation, node.op)), *operands)
+    return g.restate(node, replace(op, activation=cast(Activation, node.op)), *operands)
 
 
 RULES: Rules = [(Activation, fuse_activation)]

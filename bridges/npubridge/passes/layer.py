@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from npubridge.ir import Array, Builder, Operator, Value, shapes
+from npubridge.ir import Array, Builder, Node, Operator, Value, shapes
 from npubridge.ir.ops.convolution import Convolution, Deconvolution
 from npubridge.ir.ops.linear import FullyConnection
 from npubridge.passes.rewrite import Rewriter
@@ -53,13 +53,13 @@ class Layer(NamedTuple):
         else:  # the second axis counts channels within a group
             factors = vector.reshape(self.groups, second, *ones)
             factors = factors if self.groups == 1 else np.repeat(factors, first // self.groups, 0)
-        return g.mul(self.weight, g.const(factors))
+        return g.mul(self.weight, Value.constant(factors))
 
-    def build(self, g: Builder) -> Value:
+    def instead_of(self, g: Rewriter, node: Node) -> Value:
         bias = self.bias
         if bias is not None and bias.size != self.outputs:
             bias = np.full(self.outputs, bias[0])
-        return g.apply(self.op, self.x, self.weight, None if bias is None else g.const(bias))
+        return g.restate(node, self.op, self.x, self.weight, *([] if bias is None else [Value.constant(bias)]))
 
 
 def read_layer(op: Operator, operands: Sequence[Value]) -> Layer | None:

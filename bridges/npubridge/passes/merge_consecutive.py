@@ -34,7 +34,7 @@ def merge_consecutive(g: Rewriter, node: Node) -> Value | None:
     if first.bias is not None:
         carried = _product(g, mixing, g.const(first.bias)).array
         bias = carried if bias is None else bias + carried
-    return Layer(replace(first.op, activation=second.op.activation), first.x, weight, bias).build(g)
+    return Layer(replace(first.op, activation=second.op.activation), first.x, weight, bias).instead_of(g, node)
 
 
 def _is_pointwise(layer: Layer) -> bool:

@@ -44,7 +44,7 @@ def merge_added(g: Rewriter, node: Node) -> Value | None:
     if aligned is None:
         return None
     bias = None if first.bias is None and second.bias is None else _bias(first) + _bias(second)
-    return aligned[0]._replace(weight=g.add(aligned[0].weight, aligned[1].weight), bias=bias).build(g)
+    return aligned[0]._replace(weight=g.add(aligned[0].weight, aligned[1].weight), bias=bias).instead_of(g, node)
 
 
 def _shortcut(g: Rewriter, branch: Value, beside: Layer) -> Layer | None:
@@ -97,7 +97,7 @@ def merge_concatenated(g: Rewriter, node: Node) -> Value | None:
         return None
     weight = g.concat([layer.weight for layer in layers], 0 if isinstance(first.op, Convolution) else 1)
     bias = None if all(layer.bias is None for layer in layers) else np.concatenate([_bias(layer) for layer in layers])
-    return first._replace(weight=weight, bias=bias).build(g)
+    return first._replace(weight=weight, bias=bias).instead_of(g, node)
 
 
 def _are_alike(a: Layer, b: Layer) -> bool:

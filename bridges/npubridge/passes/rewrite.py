@@ -9,11 +9,11 @@ from typing import TypeVar
 from npubridge.ir import Builder, Descriptor, Dim, Graph, Node, Operator, Origin, Value, shapes
 
 OperatorT = TypeVar("OperatorT", bound=Operator)
-MAX_ORIGINS = 64  # keeps folding a long chain linear
+MAX_ORIGINS = 64  # keeps fusing a long chain or a wide fan linear
 
 
 def joined_origins(first: tuple[Origin, ...], then: tuple[Origin, ...]) -> tuple[Origin, ...]:
-    return tuple(dict.fromkeys(first[:MAX_ORIGINS] + then))
+    return tuple(dict.fromkeys(first[:MAX_ORIGINS] + then[-MAX_ORIGINS:]))
 
 
 class Rewriter(Builder):
@@ -33,6 +33,12 @@ class Rewriter(Builder):
     def also_stem_from(self, node: Node) -> None:
         """Count the Paddle ops of `node`, which comes earlier, among the origins of what is built next."""
         self.origins = joined_origins(node.origins, self.origins)
+
+    def restate(self, node: Node, op: Operator, *operands: Value) -> Value:
+        """`op` as another way to compute the one result of `node`. Unlike `apply`, it checks nothing."""
+        result = Value(node.output.descriptor)
+        self.nodes.append(Node(op, list(operands), [result], self.origins))
+        return result
 
     def share_observed_scale(self, source: Value, copy: Value) -> None:
         """Give `copy`, which has the elements of `source` in another arrangement, the scale observed for them."""
@@ -113,7 +119,7 @@ def _inherit(before: Value, after: Value, *, is_new: bool) -> None:
     """Pass on the name and the observed scale, and the symbols by which later nodes know the dynamic sizes."""
     after.name = after.name or before.name
     old, new = before.descriptor, after.descriptor
-    if old != new and not after.is_const:
+    if old is not new and old != new and not after.is_const:
         shape = tuple(map(_settle, old.shape, new.shape)) if is_new and before.rank == after.rank else new.shape
         observed = old.quantisation if old.dtype is new.dtype else None
         after.descriptor = Descriptor(shape, new.dtype, new.quantisation or observed)

@@ -70,11 +70,11 @@ def _region_around(start: Value, readers: Readers, seen: set[Node | Value]) -> t
     narrow: dict[Value, None] = {}  # of a lower rank: broadcast operands and reduced results
     for value in values:
         for node in (value.producer, *readers[value]):
-            if node is None or node in seen:
+            if node is None or node in seen or node.marks:
                 continue
             operands = laid_out_operands(node)
             shares = node is value.producer or value in operands
-            if not operands or not shares or node.marks or max(x.rank for x in operands) != start.rank:
+            if not operands or not shares or max(x.rank for x in operands) != start.rank:
                 continue
             seen.add(node)
             region.add(node)
