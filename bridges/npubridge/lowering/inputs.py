@@ -6,10 +6,11 @@ import operator
 from collections.abc import Mapping, Sequence
 
 from npubridge.errors import ModelError, UsageError
-from npubridge.frontend import Program, VarInfo
+from npubridge.frontend import Dialect, Program, VarInfo
 from npubridge.ir import Descriptor, Value
 
 Shapes = Mapping[str, Sequence[int]]
+MAX_IMAGE_CHANNELS = 4
 
 
 def model_inputs(program: Program, shapes: Shapes) -> list[Value]:
@@ -19,10 +20,22 @@ def model_inputs(program: Program, shapes: Shapes) -> list[Value]:
     return [_input(declared, shapes.get(declared.name)) for declared in program.inputs]
 
 
+def any_image_size(program: Program, shapes: Shapes) -> Shapes:
+    """Shapes that leave height and width open. Paddle-Lite ignores the declared ones, and its apps feed others."""
+    images = (x for x in program.inputs if program.dialect is Dialect.LITE and x.name not in shapes)
+    return {x.name: (*x.shape[:2], -1, -1) for x in images if x.shape and _has_image_size(x.shape)}
+
+
+def _has_image_size(shape: tuple[int, ...]) -> bool:
+    return len(shape) == 4 and 0 < shape[1] <= MAX_IMAGE_CHANNELS and max(shape[2:]) > 0
+
+
 def _input(declared: VarInfo, wanted: Sequence[int] | None) -> Value:
     name, sizes = declared.name, declared.shape
-    if declared.dtype is None or (sizes is None and wanted is None):
-        raise ModelError(f"the model does not say what its input {name!r} is")
+    if declared.dtype is None:
+        raise ModelError(f"the model does not give the dtype of its input {name!r}")
+    if sizes is None and wanted is None:
+        raise UsageError(f"the model does not give the shape of its input {name!r}. Add --shape with its sizes.")
     if wanted is not None:
         sizes = _fixed(declared, wanted)
     shape = tuple(size if size >= 0 else f"{name}_dim{axis}".lstrip("?") for axis, size in enumerate(sizes or ()))

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 
 from msgspec import Struct
 
@@ -10,7 +11,7 @@ from npubridge.errors import BridgeError, UnsupportedError, UsageError
 from npubridge.frontend import Model, Scope
 from npubridge.ir import Builder, Graph, Origin, Value
 from npubridge.ir.flow import Variable
-from npubridge.lowering.inputs import Shapes, model_inputs
+from npubridge.lowering.inputs import Shapes, any_image_size, model_inputs
 from npubridge.lowering.liveness import Dataflow
 from npubridge.lowering.registry import registry
 from npubridge.lowering.walk import Shared, Unavailable, Walk
@@ -36,8 +37,16 @@ def lower(
 
     `outputs` cuts the model at these tensors. `marks` go to the `Origin`s of the ops that they name.
     """
+    shapes = shapes or {}
+    if opened := any_image_size(model.program, shapes):
+        with suppress(BridgeError):  # its ops need the declared size after all
+            return _lower(model, {**shapes, **opened}, outputs, marks)
+    return _lower(model, shapes, outputs, marks)
+
+
+def _lower(model: Model, shapes: Shapes, outputs: Sequence[str], marks: Mapping[str, frozenset[str]] | None) -> Lowered:
     program, main = model.program, model.program.blocks[0]
-    inputs = model_inputs(program, shapes or {})
+    inputs = model_inputs(program, shapes)
     scope: Scope[Variable | Unavailable] = Scope({k: Value.constant(v, k) for k, v in model.scope.variables.items()})
     scope.variables.update((declared.name, value) for declared, value in zip(program.inputs, inputs, strict=True))
 

@@ -75,8 +75,12 @@ class Compiled(Struct):
             yield Partition(place, file.name, input_specs(graph), output_specs(graph), extra, weights)
 
 
+def input_spec(value: Value) -> TensorSpec:
+    return TensorSpec.of(value.name or "", value.dtype, value.shape)
+
+
 def input_specs(graph: Graph) -> tuple[TensorSpec, ...]:
-    return tuple(TensorSpec.of(value.name or "", value.dtype, value.shape) for value in graph.inputs)
+    return tuple(map(input_spec, graph.inputs))
 
 
 def output_specs(graph: Graph) -> tuple[TensorSpec, ...]:
@@ -105,7 +109,7 @@ def compile(
     if opset > profile.max_opset:
         raise UsageError(f"{profile.name} takes opsets up to {profile.max_opset}, not {opset}")
     model = as_model(model)
-    _require_static(model_inputs(model.program, shapes or {}))
+    shapes = _static_shapes(model_inputs(model.program, shapes or {}))
     forced = read_op_config(partition_config, PARTITION_VARIABLE)
     graph = lower_model(model, shapes, configs={partition.HOST_MARK: forced}, **options)
     legalise(graph, profile)
@@ -113,11 +117,12 @@ def compile(
     return Compiled(model, profile, split, opset)
 
 
-def _require_static(inputs: list[Value]) -> None:
+def _static_shapes(inputs: list[Value]) -> Shapes:
     if dynamic := [value for value in inputs if not value.is_static]:
         found = ", ".join(f"{value.name!r} is {value.descriptor}" for value in dynamic)
         flags = " ".join(f"--shape {shlex.quote(f'{value.name}={_example_shape(value)}')}" for value in dynamic)
         raise UsageError(f"an NPU needs static shapes, but the input {found}. Add {flags} with your own sizes.")
+    return {spec.name: spec.shape for spec in map(input_spec, inputs)}
 
 
 def _example_shape(value: Value) -> str:

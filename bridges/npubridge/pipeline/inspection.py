@@ -13,7 +13,7 @@ from npubridge.errors import UnsupportedError
 from npubridge.frontend import Model
 from npubridge.ir import Graph
 from npubridge.lowering import Shapes, model_inputs, name_ops
-from npubridge.pipeline.compilation import Compiled, compile, output_specs
+from npubridge.pipeline.compilation import Compiled, compile, input_spec, output_specs
 from npubridge.pipeline.graphs import as_model, lower_model
 
 if TYPE_CHECKING:
@@ -57,7 +57,8 @@ def inspect(
     """Look at `model`, and with a `target` at its split. `options` are those of `convert`, or of `compile`."""
     model = as_model(model)
     program = model.program
-    inputs = [TensorSpec.of(x.name or "", x.dtype, x.shape) for x in model_inputs(program, shapes or {})]
+    inputs = list(map(input_spec, model_inputs(program, shapes or {})))
+    shapes = {spec.name: spec.shape for spec in inputs}  # so that the outputs are those of the declared sizes
     origins = (origin for block in program.blocks for origin in name_ops(program, block))
     ops = [OpEntry(origin.name, origin.type, origin.inputs, origin.outputs) for origin in origins]
     found = Inspection(model, inputs, program.output_names, ops)

@@ -31,7 +31,7 @@ class QnnBackend(ProviderBackend):
         try:
             import onnxruntime_qnn
         except ImportError as error:
-            raise BackendError("the qnn backend is not installed: pip install 'paddle-npu-bridge[qnn]'.") from error
+            raise BackendError("the qnn backend is not installed: pip install onnxruntime-qnn.") from error
         return load_plugin(self.name, Path(onnxruntime_qnn.get_library_path()))
 
     def notice(self) -> str | None:
