@@ -8,16 +8,15 @@ in reply: {"error": text or null, "on_cpu": [op, ...]}. A job has a process of i
 
 import json
 import os
-import re
 import signal
 import sys
 import tempfile
 from pathlib import Path
 
 import numpy as np
+from rknn_log import cpu_layers
 
 SECONDS_PER_JOB = 600
-RKNN_LAYER = re.compile(r"\] \d+ +(\w+) +\w+ +(CPU|NPU|GPU) ")
 
 
 def run_qnn(soc, model, feeds):
@@ -44,20 +43,11 @@ def run_rknn(platform, model, feeds):
     if rknn.load_onnx(model) or rknn.build(do_quantization=False) or rknn.export_rknn("model.rknn"):
         raise RuntimeError("the build failed")
     sys.stdout.flush()
-    on_cpu = rknn_cpu_layers(Path("log").read_text(errors="replace"))
+    on_cpu = cpu_layers(Path("log").read_text(errors="replace"))
     if not feeds or on_cpu:
         return on_cpu, []
     rknn.init_runtime()
     return on_cpu, rknn.inference(list(feeds.values()), data_format=["nchw"] * len(feeds))
-
-
-def rknn_cpu_layers(log):
-    """From the layer table in the verbose log. Reshapes of the graph's own inputs and outputs do not count."""
-    rows = [(match[1], match[2], line) for line in log.splitlines() if (match := RKNN_LAYER.search(line))]
-    if not rows:
-        raise RuntimeError("the log has no layer table")
-    inner = [(op, place) for op, place, _ in rows if op not in ("InputOperator", "OutputOperator")]
-    return [op for op, place in inner if place != "NPU"]
 
 
 def attempt(run, device, job):
