@@ -10,6 +10,7 @@ from npubridge.ir.ops.activation import PRelu, Softmax
 from npubridge.ir.ops.convolution import Convolution, Deconvolution
 from npubridge.ir.ops.normalisation import LayerNorm
 from npubridge.ir.ops.pooling import Pooling
+from npubridge.ir.ops.ranking import TopK
 from npubridge.ir.ops.reduce import Reduce
 from npubridge.ir.ops.resize import Resize
 
@@ -61,11 +62,16 @@ DERIVED: dict[type[Operator], dict[str, tuple[type, Reader]]] = {
         "overhangs": (bool, _overhangs),
     },
     Softmax: {"last_axis": (bool, _last_axis)},
-    LayerNorm: {"last_axis": (bool, _last_axis)},
+    TopK: {"last_axis": (bool, _last_axis)},
+    LayerNorm: {
+        "last_axis": (bool, _last_axis),
+        "normalised_axes": (float, lambda node: [node.output.rank - _op(node).axis]),
+    },
     PRelu: {"per_channel": (bool, _per_channel)},
     Reduce: {"global_pool": (bool, lambda node: [_op(node).is_global_pool(node.inputs[0])])},
     Resize: {
         "factors": (float, _factors),
+        "exact_scales": (bool, lambda node: [list(_op(node).scales) in ([], _factors(node))]),
         "whole_factors": (bool, lambda node: [all(by.is_integer() for by in (*_factors(node), *_op(node).scales))]),
     },
 }
