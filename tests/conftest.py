@@ -1,4 +1,5 @@
 import os
+from pathlib import Path
 
 import pytest
 from hypothesis import HealthCheck, settings
@@ -16,3 +17,9 @@ def own_registry(monkeypatch):
 
     for table in "converters", "signatures":
         monkeypatch.setattr(registry(), table, dict(getattr(registry(), table)))
+
+
+@pytest.fixture
+def corpus():
+    """A folder of published models with Paddle's outputs. It is not part of the project; see CONTRIBUTING.md."""
+    return Path(os.environ.get("NPUBRIDGE_CORPUS") or pytest.skip("NPUBRIDGE_CORPUS names no corpus"))

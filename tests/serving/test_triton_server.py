@@ -101,9 +101,8 @@ def test_scalars_and_awkward_names_survive_a_failed_request(client):
     assert infer(client, "odd", {"s": X[0, :1], "n": np.arange(2)}).as_numpy(AWKWARD).tolist() == [1.0]
 
 
-@pytest.mark.skipif(not os.environ.get("NPUBRIDGE_CORPUS"), reason="NPUBRIDGE_CORPUS names no corpus")
-def test_blazeface_gives_the_recorded_outputs(tmp_path):
-    case = Path(os.environ["NPUBRIDGE_CORPUS"], "real", "blazeface")
+def test_blazeface_gives_the_recorded_outputs(tmp_path, corpus):
+    case = corpus / "real" / "blazeface"
     samples = {file.stem: dict(np.load(file)) for file in case.glob("inputs*.npz")}
     for name, feeds in samples.items():
         shapes = {key: array.shape for key, array in feeds.items()}
@@ -117,11 +116,13 @@ def test_blazeface_gives_the_recorded_outputs(tmp_path):
             wanted_boxes, *wanted_others = np.load(case / f"{name.replace('inputs', 'expected')}.npz").values()
             assert_same_detections(boxes, wanted_boxes)
             for got, wanted in zip(others, wanted_others, strict=True):
-                np.testing.assert_allclose(got, wanted, rtol=1e-3, strict=True)
+                assert (got.dtype, got.shape) == (wanted.dtype, wanted.shape)
+                np.testing.assert_allclose(got, wanted, rtol=1e-3)
 
 
 def assert_same_detections(got, wanted):
     """Rows are a class, a score and a box. Those with nearly equal scores may change places."""
-    np.testing.assert_allclose(got[:, :2], wanted[:, :2], atol=1e-3, strict=True)
+    assert (got.dtype, got.shape) == (wanted.dtype, wanted.shape)
+    np.testing.assert_allclose(got[:, :2], wanted[:, :2], atol=1e-3)
     close = np.abs(got[:, None] - wanted) <= 1e-3 * np.array([0, 1, *[np.abs(wanted[:, 2:]).max()] * 4])
     assert close.all(axis=2).any(axis=0).all()
