@@ -60,4 +60,8 @@ def _mismatch(got: np.ndarray, expected: np.ndarray) -> str:
     largest = np.abs(b[np.isfinite(b)]).max(initial=0)
     limit = HALF_PRECISION_TOLERANCE * largest if expected.dtype.kind == "f" else 0
     wrong = ~np.isclose(a, b, rtol=0, atol=limit, equal_nan=True)
-    return f"miscomputed: {wrong.sum()} of {b.size} values, such as {a[wrong][0]:g} for {b[wrong][0]:g}" if wrong.any() else ""
+    return (
+        f"miscomputed: {wrong.sum()} of {b.size} values, such as {a[wrong][0]:g} for {b[wrong][0]:g}"
+        if wrong.any()
+        else ""
+    )

@@ -76,7 +76,9 @@ def main():
             if not os.fork():
                 try:
                     os.chdir(scratch)
-                    reply.write_text(json.dumps(attempt(run_qnn if vendor == "qnn" else run_rknn, device, json.loads(line))))
+                    reply.write_text(
+                        json.dumps(attempt(run_qnn if vendor == "qnn" else run_rknn, device, json.loads(line)))
+                    )
                     if keep := os.environ.get("KEEP_LOG"):
                         Path(keep).write_bytes(Path("log").read_bytes())
                 finally:

@@ -1,11 +1,10 @@
 """Which node goes where, and why."""
 
-from npubridge.partition.placement import HOST_MARK, Predicate, partition
+from npubridge.partition.placement import Predicate, partition
 from npubridge.partition.subgraphs import Partitioning, Subgraph
 from npubridge.partition.summary import HostOp, SubgraphSummary, Summary, summarise
 
 __all__ = [
-    "HOST_MARK",
     "HostOp",
     "Partitioning",
     "Predicate",

@@ -8,11 +8,10 @@ from npubridge.errors import UsageError
 from npubridge.ir import Graph, Node, Value
 from npubridge.partition.stages import Stages, alternatives, boundary_bytes, crossings, earliest_stages, npu_macs
 from npubridge.partition.subgraphs import Partitioning, cut
-from npubridge.targets import Profile, Rejection
+from npubridge.targets import HOST_MARK, Profile, Rejection
 
 # Whether the NPU takes a node: True, False, or the reason why not.
 Predicate = Callable[[Node], bool | str]
-HOST_MARK = "host"
 _FORCED = Rejection("the partition config forces it onto the host", "remove its line from the config")
 
 

@@ -111,7 +111,7 @@ def compile(
     model = as_model(model)
     shapes = _static_shapes(model_inputs(model.program, shapes or {}))
     forced = read_op_config(partition_config, PARTITION_VARIABLE)
-    graph = lower_model(model, shapes, configs={partition.HOST_MARK: forced}, **options)
+    graph = lower_model(model, shapes, configs={targets.HOST_MARK: forced}, **options)
     legalise(graph, profile)
     split = partition.partition(graph, profile, min_subgraph_macs=min_subgraph_macs, max_subgraphs=max_subgraphs)
     return Compiled(model, profile, split, opset)

@@ -1,6 +1,6 @@
 """Device profiles: what each NPU takes, as rules on IR nodes. The format is described in docs/targets.md."""
 
 from npubridge.targets.loading import builtin_targets, load_target
-from npubridge.targets.profile import Int8Scheme, Profile, Rejection
+from npubridge.targets.profile import HOST_MARK, Int8Scheme, Profile, Rejection
 
-__all__ = ["Int8Scheme", "Profile", "Rejection", "builtin_targets", "load_target"]
+__all__ = ["HOST_MARK", "Int8Scheme", "Profile", "Rejection", "builtin_targets", "load_target"]

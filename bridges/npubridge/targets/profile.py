@@ -9,6 +9,9 @@ from msgspec import Struct, field
 from npubridge.ir import Activation, DType, Node, Operator, Value, shapes
 from npubridge.targets.rules import Rule, spell
 
+HOST_MARK = "host"  # on the Paddle ops that the user keeps off the NPU
+MAX_VERDICTS = 4096  # remembered at a time: a process may see any number of shapes
+
 
 class Rejection(Struct, frozen=True):
     """Why something cannot be on the NPU, and what would move it there, if anything would."""
@@ -54,6 +57,8 @@ class Profile(Struct, frozen=True, eq=False, kw_only=True):
         """Every reason why `node` cannot run on the NPU."""
         key = (node.op, *[(x.descriptor, x.data is None) for x in node.inputs], *[y.descriptor for y in node.outputs])
         if (verdict := self._verdicts.get(key)) is None:
+            if len(self._verdicts) >= MAX_VERDICTS:
+                self._verdicts.clear()
             verdict = self._verdicts[key] = self._judge(node)
         found, on_contents = verdict
         return found + self._broken(node, on_contents) if on_contents else found.copy()
@@ -63,7 +68,9 @@ class Profile(Struct, frozen=True, eq=False, kw_only=True):
         found = _unfit_shapes([value])
         if value.dtype not in self.boundary_dtypes:
             takes = spell(self.boundary_dtypes, "or")
-            found.append(Rejection(f"{value.descriptor} would cross a subgraph's edge, where {self.name} takes {takes}"))
+            found.append(
+                Rejection(f"{value.descriptor} would cross a subgraph's edge, where {self.name} takes {takes}")
+            )
         if self.boundary_4d and value.rank - value.shape.count(1) > 4:
             reason = f"{value.descriptor} would cross a subgraph's edge, but does not fit a 4-D NCHW descriptor"
             found.append(Rejection(reason, "reshape it to four dimensions in the model"))

@@ -129,7 +129,9 @@ def cast(g, source, to):
 
 
 @forms(mode=ReduceMode, axes=[(1,), (3,), (2, 3)], keep=[True, False])
-@forms(mode=[ReduceMode.SUM, ReduceMode.MEAN, ReduceMode.MAX], axes=[(0,), (2,), (1, 3), (0, 1, 2, 3)], shape=SHAPES[5:6])
+@forms(
+    mode=[ReduceMode.SUM, ReduceMode.MEAN, ReduceMode.MAX], axes=[(0,), (2,), (1, 3), (0, 1, 2, 3)], shape=SHAPES[5:6]
+)
 @forms(mode=[ReduceMode.SUM, ReduceMode.MEAN, ReduceMode.MAX], axes=[(-1,)], shape=SHAPES[1:])
 @forms(mode=[ReduceMode.SUM, ReduceMode.MAX, ReduceMode.MIN], axes=[(1,)], dtype=INTEGERS)
 @forms(mode=[ReduceMode.MEAN, ReduceMode.MAX], axes=[(2, 3)], keep=[True], shape=[(1, 4, 320, 320), (1, 8, 37, 53)])

@@ -44,7 +44,9 @@ def convolution(g, shape=IMAGE, kernel=3, stride=1, dilation=1, pad=1, after=Non
     return g.apply(op, g.x(shape), weight, g.weight(outputs) if rest.get("bias", True) else None)
 
 
-@forms(vary=[*_CONVOLUTIONS, {"stride": 2, "extra": 1}, {"stride": 3, "extra": 2, "pad": 0}, {"kernel": 1, "stride": 2}])
+@forms(
+    vary=[*_CONVOLUTIONS, {"stride": 2, "extra": 1}, {"stride": 3, "extra": 2, "pad": 0}, {"kernel": 1, "stride": 2}]
+)
 def deconvolution(g, shape=IMAGE, kernel=3, stride=1, dilation=1, pad=1, after=None, groups=1, outputs=8, **rest):
     weight = g.operand((shape[1], outputs // groups, *_axes(kernel, shape)), rest.get("constant", True))
     fused = Activation(rest["fused"]) if "fused" in rest else None

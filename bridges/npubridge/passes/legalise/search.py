@@ -2,13 +2,75 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-
 from npubridge.ir import Graph, Node, Operator, Value
+from npubridge.ir.ops.logic import Cast
 from npubridge.ir.ops.shaping import Reshape
-from npubridge.passes.rewrite import Rewriter, rewrite
-from npubridge.targets import Profile
+from npubridge.passes.legalise.equivalents import equivalents_of
+from npubridge.passes.rewrite import Rewriter, Rule, rewrite
+from npubridge.targets import HOST_MARK, Profile
+
+MAX_DEPTH = 5  # of rewrites within rewrites, which bounds the work for each node
+
+# What brings a tensor to a rank or dtype that the target takes. At the edge of an equivalent it may stay rejected:
+# there it merges with its neighbour's, or costs the host next to nothing.
+_ADAPTERS = (Reshape, Cast)
 
 
 def legalise(graph: Graph, profile: Profile) -> None:
-    """Rewrite `graph` in place."""
+    """Rewrite `graph` in place. A node with no equivalent that the target takes is left as it is."""
+    candidates = {node for node in graph.nodes if HOST_MARK not in node.marks and _is_plannable(node)}
+
+    def replace(g: Rewriter, node: Node) -> list[Value] | None:
+        if node not in candidates or not profile.rejections(node) or not (found := _search(profile, node, ())):
+            return None
+        g.nodes += found.nodes
+        return list(found.outputs.values())
+
+    if any(map(profile.rejections, candidates)):
+        rewrite(graph, [(Operator, replace)])
+
+
+def _is_plannable(node: Node) -> bool:
+    return all(x.is_static and 0 not in x.shape for x in (*node.inputs, *node.outputs))
+
+
+def _search(profile: Profile, node: Node, within: tuple[Rule, ...]) -> Graph | None:
+    """The first equivalent of `node` that the target takes. No rule is applied to what it has built itself."""
+    for rule in equivalents_of(type(node.op)) if len(within) < MAX_DEPTH else ():
+        g = Rewriter(node.origins)
+        if rule in within or (answer := rule(g, node)) is None:
+            continue
+        results = [answer] if isinstance(answer, Value) else answer
+        equivalent = Graph([], g.nodes, {str(index): value for index, value in enumerate(results)})
+        if _settle(profile, equivalent, (*within, rule)) and _is_taken(profile, equivalent):
+            return equivalent
+    return None
+
+
+def _settle(profile: Profile, graph: Graph, within: tuple[Rule, ...]) -> bool:
+    """Replace the rejected nodes of `graph` in turn, giving up at the first that has no equivalent."""
+    graph.remove_dead_nodes()
+    nodes: list[Node] = []
+    replaced: dict[Value, Value] = {}
+    for node in graph.nodes:
+        node.inputs = [replaced.get(x, x) for x in node.inputs]
+        rejected = profile.rejections(node)
+        if rejected and (found := _search(profile, node, within)):
+            nodes += found.nodes
+            replaced.update(zip(node.outputs, found.outputs.values(), strict=True))
+        elif rejected and not isinstance(node.op, _ADAPTERS):
+            return False
+        else:
+            nodes.append(node)
+    graph.nodes = nodes
+    graph.outputs = {name: replaced.get(y, y) for name, y in graph.outputs.items()}
+    graph.remove_dead_nodes()
+    return True
+
+
+def _is_taken(profile: Profile, graph: Graph) -> bool:
+    """Whether the target takes every node, but for adapters at the edges of something that it does take."""
+    inside, results = set(graph.nodes), set(graph.outputs.values())
+    rejected = [node for node in graph.nodes if profile.rejections(node)]
+    at_edges = all(node.inputs[0].producer not in inside or node.output in results for node in rejected)
+    return not rejected or (at_edges and len(rejected) < len(inside))

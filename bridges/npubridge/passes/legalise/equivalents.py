@@ -1,0 +1,35 @@
+"""Every rewrite that the search may try, the cheapest first.
+
+A rule builds another way to compute a node, whose shapes are static, or returns None where it does not apply. It
+knows no target: the search keeps what it built only if the target takes that, as it is or rewritten further.
+"""
+
+from __future__ import annotations
+
+from functools import cache
+
+from npubridge.ir import Operator
+from npubridge.passes.legalise import (
+    integers,
+    normalisation,
+    padding,
+    pooling,
+    ranks,
+    resize,
+)
+from npubridge.passes.rewrite import Rule
+
+RULES = [
+    *ranks.RULES,
+    *integers.RULES,
+    *pooling.RULES,
+    *padding.RULES,
+    *resize.RULES,
+    *normalisation.RULES,
+    *ranks.LAST_RESORTS,
+]
+
+
+@cache
+def equivalents_of(kind: type[Operator]) -> list[Rule]:
+    return [rule for handled, rule in RULES if issubclass(kind, handled)]

@@ -1,0 +1,76 @@
+"""Normalisations as a layer norm over the last axis, or spelled out."""
+
+from __future__ import annotations
+
+from typing import cast
+
+import numpy as np
+
+from npubridge.ir import Node, Value
+from npubridge.ir.ops.normalisation import InstanceNorm, LayerNorm, LocalResponseNorm
+from npubridge.passes.legalise.axes import around, mix_along, sizes
+from npubridge.passes.rewrite import Rewriter, Rules
+
+
+def _standardised(g: Rewriter, x: Value, axis: int, epsilon: float) -> Value:
+    """`x` with mean 0 and variance 1 over the axes from `axis` on."""
+    rows, width, _ = around(x, axis, x.rank)
+    ones, zeros = (g.full([width], fill, x.dtype) for fill in (1, 0))
+    return g.reshape(g.apply(LayerNorm(2, epsilon), g.reshape(x, [1, rows, width]), ones, zeros), sizes(x))
+
+
+def over_the_last_axis(g: Rewriter, node: Node) -> Value | None:
+    op, (x, *affine) = cast(LayerNorm, node.op), node.inputs
+    rows, width, _ = around(x, op.axis, x.rank)
+    if op.axis == 2 and x.shape == (1, rows, width):
+        return None
+    scale, bias = (g.reshape(g.expand(each, sizes(x)[op.axis :]), [width]) for each in affine)
+    return g.reshape(g.apply(LayerNorm(2, op.epsilon), g.reshape(x, [1, rows, width]), scale, bias), sizes(x))
+
+
+def affine_afterwards(g: Rewriter, node: Node) -> Value | None:
+    op, (x, scale, bias) = cast(LayerNorm, node.op), node.inputs
+    if scale.is_const and bias.is_const:
+        return None
+    return g.add(g.mul(_standardised(g, x, op.axis, op.epsilon), scale), bias)
+
+
+def spelled_out(g: Rewriter, node: Node) -> Value:
+    op, (x, scale, bias) = cast(LayerNorm, node.op), node.inputs
+    axes = range(op.axis, x.rank)
+    centred = g.sub(x, g.reduce("mean", x, axes, keep=True))
+    variance = g.reduce("mean", g.mul(centred, centred), axes, keep=True)
+    return g.add(g.mul(g.div(centred, g.unary("sqrt", g.add(variance, op.epsilon))), scale), bias)
+
+
+def instance_norm_of_an_image(g: Rewriter, node: Node) -> Value | None:
+    """A batch is one image with more channels."""
+    x, *affine = node.inputs
+    if x.rank == 4 and x.shape[0] == 1:
+        return None
+    image = g.reshape(x, [1, *around(x, 2, x.rank - 1)])
+    return g.reshape(g.apply(node.op, image, *(g.tile(each, sizes(x)[:1]) for each in affine)), sizes(x))
+
+
+def instance_norm_as_layer_norm(g: Rewriter, node: Node) -> Value:
+    x, scale, bias = node.inputs
+    y = _standardised(g, x, 2, cast(InstanceNorm, node.op).epsilon)
+    return g.add(g.mul(y, g.along(scale, 1, x.rank)), g.along(bias, 1, x.rank))
+
+
+def response_norm_as_product(g: Rewriter, node: Node) -> Value:
+    op, (x,) = cast(LocalResponseNorm, node.op), node.inputs
+    channels = np.arange(sizes(x)[1])
+    neighbours = np.abs(channels - channels[:, None]) <= op.size // 2
+    scaled = g.mul(x, (op.alpha / op.size) ** 0.5)  # before squaring, which could leave half precision's range
+    return g.mul(x, g.pow(g.add(mix_along(g, g.mul(scaled, scaled), 1, neighbours), op.bias), -op.beta))
+
+
+RULES: Rules = [
+    (LayerNorm, over_the_last_axis),
+    (LayerNorm, affine_afterwards),
+    (LayerNorm, spelled_out),
+    (InstanceNorm, instance_norm_of_an_image),
+    (InstanceNorm, instance_norm_as_layer_norm),
+    (LocalResponseNorm, response_norm_as_product),
+]

@@ -1,0 +1,46 @@
+"""Padding as a concatenation of constants or of slices."""
+
+from __future__ import annotations
+
+from typing import cast
+
+import numpy as np
+
+from npubridge.ir import Node, Value, shapes
+from npubridge.ir.ops.pieces import Pad, PadMode
+from npubridge.passes.legalise.axes import sizes
+from npubridge.passes.rewrite import Rewriter, Rules
+
+
+def _padded_axes(node: Node) -> list[tuple[int, int, int]]:
+    """Each axis that grows, with what goes before and after it."""
+    before, after = node.inputs[1].array.reshape(2, -1).tolist()
+    return [(axis, *pair) for axis, pair in enumerate(zip(before, after, strict=True)) if any(pair)]
+
+
+def fill_as_concat(g: Rewriter, node: Node) -> Value | None:
+    x, amounts, fill = node.inputs
+    if cast(Pad, node.op).mode is not PadMode.CONSTANT or not amounts.is_const:
+        return None
+    for axis, *counts in _padded_axes(node):
+        before, after = (
+            [g.expand(fill, shapes.static(shapes.with_dim(x.shape, axis, n)))] if n else [] for n in counts
+        )
+        x = g.concat([*before, x, *after], axis)
+    return x
+
+
+def border_as_concat(g: Rewriter, node: Node) -> Value | None:
+    (x, amounts, _), mode = node.inputs, cast(Pad, node.op).mode
+    if mode is PadMode.CONSTANT or not amounts.is_const:
+        return None
+    for axis, before, after in _padded_axes(node):
+        size = sizes(x)[axis]
+        sources = np.pad(np.arange(size), (before, after), "edge" if mode is PadMode.EDGE else "reflect").tolist()
+        head, tail = sources[:before], sources[before + size :]
+        rows = {index: g.slice(x, [axis], [index], [index + 1]) for index in dict.fromkeys(head + tail)}
+        x = g.concat([*(rows[index] for index in head), x, *(rows[index] for index in tail)], axis)
+    return x
+
+
+RULES: Rules = [(Pad, fill_as_concat), (Pad, border_as_concat)]
