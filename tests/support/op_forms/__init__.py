@@ -3,7 +3,7 @@
 scripts/probe_target.py gives them to the vendors' compilers, and the tests legalise them for each target.
 """
 
-from support.op_forms import arithmetic, layers, movement  # noqa: F401 - they fill the catalogue
+from support.op_forms import arithmetic, layers, movement, others, ranges  # noqa: F401 - they fill the catalogue
 from support.op_forms.catalogue import FORMS, build_form
 
 __all__ = ["FORMS", "build_form"]

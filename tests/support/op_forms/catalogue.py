@@ -16,10 +16,10 @@ class FormBuilder(GraphBuilder):
         super().__init__()
         self.feeds = {}
 
-    def fed(self, array):
-        """An input that will hold `array`, rounded so that half precision holds it too."""
+    def fed(self, array, exact=False):
+        """An input that will hold `array`, rounded so that half precision holds it too, unless `exact`."""
         array = np.asarray(array)
-        array = array.astype(np.float16).astype(array.dtype) if array.dtype.kind == "f" else array
+        array = array.astype(np.float16).astype(array.dtype) if array.dtype.kind == "f" and not exact else array
         value = self.input(array.shape, DType.from_numpy(array.dtype))
         self.feeds[value.name] = array
         return value

@@ -1,0 +1,88 @@
+import numpy as np
+
+from npubridge.ir import DType
+from npubridge.ir.ops.bitwise import Bitwise, BitwiseMode
+from npubridge.ir.ops.detection import RoiAlign, RoiPool
+from npubridge.ir.ops.grid_sample import GridMode, GridPadding, GridSample
+from npubridge.ir.ops.normalisation import LocalResponseNorm
+from npubridge.ir.ops.ranking import ArgReduce, TopK
+from npubridge.ir.ops.recurrent import Cell, Recurrent
+from npubridge.ir.ops.reduce import CumSum
+from npubridge.ir.ops.resize import DepthToSpace
+from support.op_forms.catalogue import IMAGE, SHAPES, each, forms
+
+FLOAT = DType.FLOAT32
+
+
+def _ranked(g, shape, dtype, ties):
+    """Distinct numbers, or many that are equal."""
+    size = int(np.prod(shape))
+    numbers = g.rng.integers(0, 3, size) if ties else g.rng.permutation(size) - size // 2
+    return g.fed(numbers.reshape(shape).astype(dtype.numpy))
+
+
+_RANKINGS = [{}, *each(axis=[0, 1], ties=[True], dtype=[DType.INT32, DType.INT64], shape=[*SHAPES[1:4], *SHAPES[6:]])]
+
+
+@forms(largest=[True, False], vary=[*_RANKINGS, {"keep": True}, {"shape": (1, 4000)}])
+def arg_reduce(g, largest, axis=-1, keep=False, shape=(2, 3, 4, 6), dtype=FLOAT, ties=False):
+    return g.apply(ArgReduce(axis % len(shape), largest, keep), _ranked(g, shape, dtype, ties))
+
+
+@forms(largest=[True, False], vary=[*_RANKINGS, {"shape": (1, 4000), "k": 300}])
+def top_k(g, largest, axis=-1, k=2, shape=(2, 3, 4, 6), dtype=FLOAT, ties=False):
+    return g.apply_many(TopK(axis % len(shape), largest), _ranked(g, shape, dtype, ties), g.vector([k]))
+
+
+@forms(exclusive=[False, True], reverse=[False, True], axis=[1, 3])
+@forms(vary=each(shape=[*SHAPES[1:4], *SHAPES[6:], (1, 3000)], dtype=[DType.INT32, DType.INT64]))
+def cum_sum(g, axis=-1, exclusive=False, reverse=False, shape=IMAGE, dtype=FLOAT):
+    return g.apply(CumSum(axis % len(shape), exclusive, reverse), g.between(0, 5, shape, dtype))
+
+
+@forms(vary=[{}, {"shape": (2, 8, 3, 5)}, {"shape": (1, 18, 4, 6), "block": 3}, {"shape": (1, 16, 4, 6), "block": 4}])
+def depth_to_space(g, shape=IMAGE, block=2):
+    return g.apply(DepthToSpace(block), g.x(shape))
+
+
+@forms(vary=[{}, *each(size=[1, 3, 11], alpha=[1e-4], beta=[0.5, 1.3], shape=[(2, 3, 4, 6)], reach=[400])])
+def response_norm(g, size=5, alpha=0.5, beta=0.75, shape=IMAGE, reach=3):
+    return g.apply(LocalResponseNorm(size, alpha / reach, beta, 2.0), g.between(-reach, reach, shape))
+
+
+@forms(mode=GridMode, padding=GridPadding, corners=[True, False])
+@forms(vary=each(shape=[(2, 8, 12, 16), (1, 2, 4, 6, 8), (1, 2, 6, 300)]))
+def grid_sample(g, mode=GridMode.BILINEAR, padding=GridPadding.ZEROS, corners=False, shape=IMAGE):
+    grid = g.between(-1.3, 1.3, (shape[0], *[5] * (len(shape) - 2), len(shape) - 2))
+    return g.apply(GridSample(mode, padding, corners), g.x(shape), grid)
+
+
+def _regions(g, batch):
+    corners = g.rng.uniform(0, 10, (5, 2))
+    boxes = np.concatenate([corners, corners + g.rng.uniform(0.5, 12, (5, 2))], 1).astype(np.float32)
+    return g.x((batch, *IMAGE[1:])), g.fed(boxes), g.between(0, batch, (5,), DType.INT64)
+
+
+@forms(samples=[0, 2], aligned=[True, False], batch=[1, 2])
+def roi_align(g, samples, aligned, batch):
+    return g.apply(RoiAlign(3, 4, 0.5, samples, aligned), *_regions(g, batch))
+
+
+@forms()
+def roi_pool(g):
+    return g.apply(RoiPool(3, 4, 0.5), *_regions(g, 1))
+
+
+@forms(cell=Cell, directions=[1, 2], vary=[{}, *each(batch=[1], state=[True], lengths=[True])])
+def recurrent(g, cell, directions, batch=3, state=False, lengths=False):
+    steps, features, hidden = 5, 6, 8
+    rows, last = cell.gates * hidden, (directions, batch, hidden)
+    weights = (g.mul(g.weight(directions, *shape), 0.3) for shape in ((rows, features), (rows, hidden), (2 * rows,)))
+    states = [g.x(last) if state else g.full(last, 0, FLOAT) for _ in range(cell.states)]
+    counts = g.between(1, steps + 1, (batch,), DType.INT32) if lengths else None
+    return g.apply_many(Recurrent(cell), g.x((steps, batch, features)), *weights, *states, counts)
+
+
+@forms(mode=BitwiseMode)
+def bitwise(g, mode):
+    return g.apply(Bitwise(mode), g.x(dtype=DType.INT32), g.x(dtype=DType.INT32))
