@@ -28,6 +28,24 @@ class Quantisation(Struct, frozen=True):
     dtype: DType = DType.INT8
     axis: int | None = None
 
+    @staticmethod
+    def symmetric(scales: Array, axis: int | None, dtype: DType) -> Quantisation:
+        """With zero points of 0. Scales that are all equal become one."""
+        sizes = tuple(scales.astype(np.float32).reshape(-1).tolist())
+        if len(set(sizes)) == 1:
+            sizes, axis = sizes[:1], None
+        return Quantisation(sizes, (0,) * len(sizes), dtype, axis)
+
+    @property
+    def limits(self) -> tuple[int, int]:
+        info = np.iinfo(self.dtype.numpy)
+        return int(info.min), int(info.max)
+
+    def arrays(self, rank: int) -> tuple[Array, Array]:
+        """The scales and the zero points, shaped to broadcast over a tensor of this rank."""
+        shape = () if self.axis is None else (-1, *[1] * (rank - 1 - self.axis))
+        return np.array(self.scales, np.float32).reshape(shape), np.array(self.zero_points, np.int64).reshape(shape)
+
 
 class Descriptor(Struct, frozen=True):
     """On a float tensor, `quantisation` is what an integer NPU should use for it."""

@@ -6,6 +6,7 @@ from npubridge.lowering.lower import Lowered, lower
 from npubridge.lowering.names import name_ops
 from npubridge.lowering.op import Op
 from npubridge.lowering.registry import Converter, Registry, Results, converter, load_plugin, refuse, registry
+from npubridge.lowering.scales import rounded
 from npubridge.lowering.selection import select_ops
 
 __all__ = [
@@ -23,5 +24,6 @@ __all__ = [
     "name_ops",
     "refuse",
     "registry",
+    "rounded",
     "select_ops",
 ]

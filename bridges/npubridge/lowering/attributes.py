@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from npubridge.errors import UnsupportedError
 from npubridge.lowering.op import Op
+from npubridge.lowering.scales import SCALE_ATTRIBUTE
 
 # Bookkeeping, and hints on how to compute rather than what.
 BOOKKEEPING = frozenset(
@@ -12,6 +13,7 @@ BOOKKEEPING = frozenset(
     struct_name is_test use_cudnn use_mkldnn use_onednn use_quantizer mkldnn_data_type onednn_data_type force_cpu
     force_fp32_output exhaustive_search workspace_size_MB use_addto inplace x_data_format y_data_format
     Scale_in Scale_out Scale_x Scale_y Scale_weights Scale_in_eltwise __@kernel_type_attr@__
+    quantization_type quantize_weight_bits bit_length weight_bits activation_bits skip_quant out_threshold
     """.split()  # noqa: SIM905
 )
 
@@ -34,4 +36,4 @@ def unread_attributes(op: Op, ignored: frozenset[str]) -> set[str]:
     for name in sorted(unread & FUSIONS):
         if value := op.info.attrs[name]:
             raise UnsupportedError(f"{name}={value!r} is not supported")
-    return unread - FUSIONS
+    return {name for name in unread - FUSIONS if not SCALE_ATTRIBUTE.search(name)}

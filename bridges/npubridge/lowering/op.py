@@ -10,6 +10,7 @@ from npubridge.errors import ModelError, UnsupportedError
 from npubridge.frontend import Dialect, OpInfo, VarRef
 from npubridge.ir import DType, Value
 from npubridge.ir.flow import TensorArray, Variable
+from npubridge.lowering.scales import real_operand
 
 if TYPE_CHECKING:
     from npubridge.lowering.walk import Walk
@@ -51,7 +52,7 @@ class Op:
         self.read.add(argument)
         if not (names := self.info.inputs.get(argument)):
             raise ModelError(f"its input {argument} is missing")
-        return [self.walk.value(name, argument) for name in names]
+        return [real_operand(self, argument, name, self.walk.value(name, argument)) for name in names]
 
     def input(self, argument: builtins.str) -> Value:
         values = self.inputs(argument)

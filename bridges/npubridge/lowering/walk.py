@@ -17,6 +17,7 @@ from npubridge.lowering.liveness import Dataflow
 from npubridge.lowering.names import name_ops
 from npubridge.lowering.op import Op
 from npubridge.lowering.registry import Converter, Registry, Results
+from npubridge.lowering.scales import scaled_results, weight_quantisers
 from npubridge.progress import track
 
 Step = tuple[OpInfo, Origin]
@@ -45,7 +46,11 @@ class Shared(Struct):
     converted: set[str] = set()
     unread: dict[str, set[str]] = {}
     walks: Counter[int] = field(default_factory=Counter)  # how often each body was walked
+    weight_quantisers: dict[str, OpInfo] = {}
     _origins: dict[int, list[Origin]] = {}
+
+    def __post_init__(self) -> None:
+        self.weight_quantisers = weight_quantisers(self.program)
 
     def origins(self, block: Block) -> list[Origin]:
         if block.index not in self._origins:
@@ -155,7 +160,7 @@ class Walk:
         converter, info = self._resolve(original)
         op = Op(info, self)
         self.builder.origins = (origin,)
-        results = converter.convert(op, self.builder)
+        results = scaled_results(op, converter.convert(op, self.builder), converter.outputs[0])
         self._check_defined(info)
         if unread := unread_attributes(op, converter.ignores):
             self.shared.unread.setdefault(info.type, set()).update(unread)

@@ -14,6 +14,7 @@ from npubridge.passes import (
     merge_consecutive,
     merge_parallel,
     merge_scales,
+    quantised_weights,
     reshapes,
 )
 from npubridge.passes.rewrite import rewrite
@@ -26,6 +27,7 @@ FOLD = [
     *fold_pads.RULES,
     *merge_consecutive.RULES,
     *fold_into_outputs.RULES,
+    *quantised_weights.SCALED,
     *merge_parallel.ADDED,
     *merge_scales.RULES,
     *channel_shuffle.REMAINING,
@@ -37,7 +39,7 @@ FINISH = [*fold_into_inputs.RULES, *fuse_activations.RULES, *merge_parallel.CONC
 def optimise(graph: Graph) -> None:
     """Rewrite `graph` in place into an equal one that runs faster."""
     graph.remove_dead_nodes()
-    rewrite(graph, [*RECOGNISE, *common_nodes.rules()])
+    rewrite(graph, [*RECOGNISE, *quantised_weights.REARRANGED, *common_nodes.rules()])
     sink_transposes(graph)
     rewrite(graph, FOLD)
     rewrite(graph, [*FINISH, *common_nodes.rules()])

@@ -2,14 +2,14 @@
 
 from __future__ import annotations
 
-from npubridge.ir.builder.tensors import Tensors
+from npubridge.ir.builder.quantised import Quantised
 from npubridge.ir.graph import Value
 from npubridge.ir.ops.convolution import Convolution
 from npubridge.ir.ops.linear import FullyConnection, MatMul
 from npubridge.ir.ops.window import Window
 
 
-class Builder(Tensors):
+class Builder(Quantised):
     """Makes IR nodes. `apply` takes any operator; the other methods are shorthands for the common ones."""
 
     def convolution(self, x: Value, weight: Value, bias: Value | None, window: Window, groups: int = 1) -> Value:

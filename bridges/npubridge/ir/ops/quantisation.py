@@ -1,0 +1,124 @@
+"""Between real numbers and the integers that stand for them."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from npubridge.errors import ShapeError
+from npubridge.ir import shapes
+from npubridge.ir.descriptor import Descriptor, Quantisation
+from npubridge.ir.dtypes import Array, DType
+from npubridge.ir.graph import Node, Value
+from npubridge.ir.operator import OnnxWriter, Operand, Operator
+from npubridge.ir.ops.activation import Activation, ActivationMode
+from npubridge.ir.ops.convolution import Convolution, Deconvolution
+from npubridge.ir.ops.linear import FullyConnection
+
+PER_AXIS_OPSET = 13
+WIDE_OPSET = 21  # the first with 16-bit integers
+_RELUS = (ActivationMode.RELU, ActivationMode.RELU_CLIPPED)
+
+
+class Quantize(Operator, frozen=True):
+    """Rounds ties to even, and saturates at `limits`, by default those of the integer type."""
+
+    quantisation: Quantisation
+    limits: tuple[int, int] | None = None
+
+    def infer(self, x: Value) -> Descriptor:
+        _check(self.quantisation, x, DType.FLOAT32)
+        return Descriptor(x.shape, self.quantisation.dtype)
+
+    def evaluate(self, x: Array) -> Array:
+        scales, zero_points = self.quantisation.arrays(x.ndim)
+        steps = np.rint(x / scales.astype(np.float64)) + zero_points
+        return np.asarray(np.clip(steps, *self.limits or self.quantisation.limits), self.quantisation.dtype.numpy)
+
+    def to_onnx(self, w: OnnxWriter, x: Value) -> Operand:
+        q = self.quantisation
+        scales, zero_points = q.arrays(x.rank)
+        low, high = self.limits or q.limits
+        y: Operand = x
+        if (low > q.limits[0] and not _is_rectified(x)) or _ends_float_layer(x):
+            y = w.add("Max", y, w.const((low - zero_points) * scales, x.dtype))
+        if high < q.limits[1]:
+            y = w.add("Min", y, w.const((high - zero_points) * scales, x.dtype))
+        if (q.axis is None or w.opset >= PER_AXIS_OPSET) and (q.dtype.itemsize == 1 or w.opset >= WIDE_OPSET):
+            parameters = w.const(_flat(scales), x.dtype), w.const(_flat(zero_points), q.dtype)
+            return w.add("QuantizeLinear", y, *parameters, dtype=q.dtype, axis=q.axis)
+        y = w.add("Add", w.add("Round", w.add("Div", y, w.const(scales, x.dtype))), w.const(zero_points, x.dtype))
+        return w.cast(w.add("Clip", y, w.const(low, x.dtype), w.const(high, x.dtype)), q.dtype)
+
+
+class Dequantize(Operator, frozen=True):
+    """It has no `evaluate`, so that a quantised weight stays in integers."""
+
+    quantisation: Quantisation
+
+    def infer(self, x: Value) -> Descriptor:
+        _check(self.quantisation, x, self.quantisation.dtype)
+        return Descriptor(x.shape, DType.FLOAT32)
+
+    def real(self, x: Array) -> Array:
+        scales, zero_points = self.quantisation.arrays(x.ndim)
+        return np.asarray((x - zero_points).astype(np.float32) * scales)
+
+    def to_onnx(self, w: OnnxWriter, x: Value) -> Operand:
+        q, real = self.quantisation, DType.FLOAT32
+        scales, zero_points = q.arrays(x.rank)
+        if q.axis is not None and w.opset < PER_AXIS_OPSET:
+            y = w.add("DequantizeLinear", x, w.const(1, real), dtype=real)
+            y = w.add("Sub", y, w.const(zero_points, real)) if zero_points.any() else y
+            return w.add("Mul", y, w.const(scales, real))
+        # Given a zero point, ONNX Runtime makes int8 activations unsigned, for x86 kernels whose sums can saturate.
+        is_implied = q.dtype is DType.INT8 and not x.is_const and not zero_points.any()
+        zero_point = None if is_implied else w.const(_flat(zero_points), q.dtype)
+        return w.add("DequantizeLinear", x, w.const(_flat(scales), real), zero_point, dtype=real, axis=q.axis)
+
+
+def dequantised(x: Value) -> tuple[Dequantize, Value] | None:
+    """The operator and the integers behind `x`, if it is dequantised."""
+    node = x.producer
+    return (node.op, node.inputs[0]) if node and isinstance(node.op, Dequantize) else None
+
+
+def quantised_weight(x: Value) -> tuple[Dequantize, Value] | None:
+    """Like `dequantised`, if the integers are a constant."""
+    found = dequantised(x)
+    return found if found and found[1].is_const else None
+
+
+def round_trip(x: Value) -> Node | None:
+    """The `Quantize` node, if `x` is a computed tensor that was quantised and dequantised."""
+    node = found[1].producer if (found := dequantised(x)) else None
+    return node if node and isinstance(node.op, Quantize) else None
+
+
+def _check(quantisation: Quantisation, x: Value, dtype: DType) -> None:
+    if x.dtype is not dtype:
+        raise ShapeError(f"{x.name or 'the operand'} is {x.descriptor}, but must be {dtype}")
+    if quantisation.axis is not None:
+        shapes.merge(x.shape[quantisation.axis], len(quantisation.scales))
+
+
+def _flat(parameter: Array) -> Array:
+    return parameter.reshape(-1) if parameter.ndim else parameter
+
+
+def _is_rectified(x: Value) -> bool:
+    op = x.producer and x.producer.op
+    activation = op if isinstance(op, Activation) else getattr(op, "activation", None)
+    return activation is not None and activation.mode in _RELUS
+
+
+def _ends_float_layer(x: Value) -> bool:
+    """Whether `x` comes from a layer with a float weight or bias and a quantised input.
+
+    ONNX Runtime would quantise those constants on its own, unless something stands between the layer and `Quantize`.
+    """
+    node = x.producer
+    while node and (isinstance(node.op, Activation) or node.op.rearranges):
+        node = node.inputs[0].producer
+    if node is None or not isinstance(node.op, Convolution | Deconvolution | FullyConnection):
+        return False
+    return dequantised(node.inputs[0]) is not None and any(operand.is_const for operand in node.inputs[1:])
