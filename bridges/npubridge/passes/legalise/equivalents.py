@@ -10,11 +10,17 @@ from functools import cache
 
 from npubridge.ir import Operator
 from npubridge.passes.legalise import (
+    activations,
+    arithmetic,
+    convolutions,
+    indexing,
     integers,
     normalisation,
     padding,
     pooling,
     ranks,
+    recurrent,
+    reductions,
     resize,
 )
 from npubridge.passes.rewrite import Rule
@@ -26,6 +32,12 @@ RULES = [
     *padding.RULES,
     *resize.RULES,
     *normalisation.RULES,
+    *activations.RULES,
+    *arithmetic.RULES,
+    *convolutions.RULES,
+    *reductions.RULES,
+    *indexing.RULES,
+    *recurrent.RULES,
     *ranks.LAST_RESORTS,
 ]
 

@@ -1,0 +1,89 @@
+"""Ways of picking and repeating elements, each in terms of another."""
+
+from __future__ import annotations
+
+from typing import cast
+
+import numpy as np
+
+from npubridge.ir import Node, Value
+from npubridge.ir.ops.generation import Expand, Tile
+from npubridge.ir.ops.pieces import Gather, Slice, Split
+from npubridge.ir.ops.resize import DepthToSpace
+from npubridge.passes.legalise.axes import sizes
+from npubridge.passes.rewrite import Rewriter, Rules
+
+MAX_PIECES = 64  # of a concatenation that stands for one op
+
+
+def expand_as_tile(g: Rewriter, node: Node) -> Value:
+    shape, x = sizes(node.output), node.inputs[0]
+    x = g.unsqueeze(x, range(len(shape) - x.rank))
+    return g.tile(x, [after // before for before, after in zip(sizes(x), shape, strict=True)])
+
+
+def expand_as_product(g: Rewriter, node: Node) -> Value | None:
+    x = node.inputs[0]
+    if not x.dtype.is_float:
+        return None
+    kept = (1,) * (node.output.rank - x.rank) + sizes(x)
+    return g.mul(x, g.const(np.ones(np.floor_divide(sizes(node.output), kept)), x.dtype))
+
+
+def tile_as_concat(g: Rewriter, node: Node) -> Value | None:
+    x = node.inputs[0]
+    repeats = [after // before for before, after in zip(sizes(x), sizes(node.output), strict=True)]
+    if max(repeats, default=1) > MAX_PIECES:
+        return None
+    for axis, count in enumerate(repeats):
+        x = g.concat([x] * count, axis)
+    return x
+
+
+def gather_as_slices(g: Rewriter, node: Node) -> Value | None:
+    """One slice for each run of consecutive indices."""
+    axis, (x, indices) = cast(Gather, node.op).axis, node.inputs
+    if not indices.is_const:
+        return None
+    flat = indices.array.reshape(-1).astype(np.int64)
+    flat = np.where(flat < 0, flat + sizes(x)[axis], flat)
+    breaks = np.flatnonzero(np.diff(flat) != 1) + 1
+    if len(breaks) >= MAX_PIECES or flat.min() < 0 or flat.max() >= sizes(x)[axis]:
+        return None
+    pieces = [g.slice(x, [axis], [int(run[0])], [int(run[-1]) + 1]) for run in np.split(flat, breaks)]
+    return g.reshape(g.concat(pieces, axis), sizes(node.output))
+
+
+def steps_as_gather(g: Rewriter, node: Node) -> Value | None:
+    x, *bounds = node.inputs
+    if not all(bound.is_const for bound in bounds) or (bounds[2].array == 1).all():
+        return None
+    for axis, start, end, step in zip(cast(Slice, node.op).axes, *(bound.tolist() for bound in bounds), strict=True):
+        if step == 1:
+            x = g.slice(x, [axis], [start], [end])
+        else:
+            x = g.gather(x, g.slice(g.const(np.arange(sizes(x)[axis])), [0], [start], [end], [step]), axis)
+    return x
+
+
+def split_as_slices(g: Rewriter, node: Node) -> list[Value]:
+    op = cast(Split, node.op)
+    ends = np.cumsum(op.sizes).tolist()
+    return [g.slice(node.inputs[0], [op.axis], [end - size], [end]) for size, end in zip(op.sizes, ends, strict=True)]
+
+
+def depth_to_space_as_transpose(g: Rewriter, node: Node) -> Value:
+    block, (x,) = cast(DepthToSpace, node.op).block, node.inputs
+    squares = g.permute(g.reshape(x, [-1, block, block, *sizes(x)[2:]]), [0, 3, 1, 4, 2])
+    return g.reshape(squares, sizes(node.output))
+
+
+RULES: Rules = [
+    (Expand, expand_as_tile),
+    (Expand, expand_as_product),
+    (Tile, tile_as_concat),
+    (Gather, gather_as_slices),
+    (Slice, steps_as_gather),
+    (Split, split_as_slices),
+    (DepthToSpace, depth_to_space_as_transpose),
+]
