@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import atexit
 import gc
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -17,3 +18,9 @@ def collector_paused() -> Iterator[None]:
     finally:
         if was_enabled:
             gc.enable()
+
+
+def stop_collector() -> None:
+    """For a process that runs one command. Scans during its imports and at its exit would take a fifth of its time."""
+    gc.disable()
+    atexit.register(gc.freeze)

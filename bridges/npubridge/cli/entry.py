@@ -11,6 +11,7 @@ from collections.abc import Sequence
 from npubridge.cli import compile, convert, export_triton, inspect, run, targets
 from npubridge.cli.shapes import join_shape_words
 from npubridge.cli.text import printable
+from npubridge.collector import stop_collector
 from npubridge.errors import BridgeError
 from npubridge.version import __version__
 
@@ -40,6 +41,8 @@ def build_parser() -> argparse.ArgumentParser:
 
 def main(argv: Sequence[str] | None = None) -> int:
     """Returns the exit status: 1 for an error that the user can mend, 2 for arguments that do not parse."""
+    if argv is None:  # the process is ours
+        stop_collector()
     args = build_parser().parse_args(join_shape_words(sys.argv[1:] if argv is None else argv))
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # a console that cannot show a name still gets the rest

@@ -4,9 +4,10 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 
-import onnx
 from msgspec import Struct
 
+from npubridge.emit import schema
+from npubridge.emit.schema import Message
 from npubridge.emit.writer import InexpressibleError, OnnxBody, OnnxNode, Writer
 from npubridge.errors import UnsupportedError, UsageError
 from npubridge.ir import Descriptor, Graph, Value, shapes
@@ -20,7 +21,7 @@ _IR_VERSIONS = {11: 6, 12: 7, 15: 8, 19: 9, 21: 10}  # from each opset on, the o
 
 
 class Skeleton(Struct):
-    model: onnx.ModelProto
+    model: Message
     constants: dict[str, Value]
 
 
@@ -62,16 +63,16 @@ def _skeleton(graph: Graph, opset: int) -> Skeleton:
     named = {*inputs, *outputs}
     for wire in writer.constants:
         wire.name = names.claim(wire.name)
-    model = onnx.ModelProto(
+    model = schema.Model(
         ir_version=max(version for since, version in _IR_VERSIONS.items() if since <= opset),
         producer_name="paddle-npu-bridge",
         producer_version=__version__,
-        opset_import=[onnx.OperatorSetIdProto(domain="", version=opset)],
     )
+    model.opset_import.add(domain="", version=opset)
     model.graph.name = "model"
     _add_nodes(model.graph, writer.nodes, names, named)
-    model.graph.input.extend(map(_value_info, inputs, (value.descriptor for value in graph.inputs)))
-    model.graph.output.extend(map(_value_info, outputs, (value.descriptor for value in graph.outputs.values())))
+    _declare(model.graph.input, inputs, (value.descriptor for value in graph.inputs))
+    _declare(model.graph.output, outputs, (value.descriptor for value in graph.outputs.values()))
     return Skeleton(model, {wire.name: value for wire, value in writer.constants.items()})
 
 
@@ -90,7 +91,7 @@ def _name_outputs(writer: Writer, graph: Graph, inputs: list[Wire], results: lis
     return outputs
 
 
-def _add_nodes(graph: onnx.GraphProto, nodes: Iterable[OnnxNode], names: Names, named: set[Wire]) -> None:
+def _add_nodes(graph: Message, nodes: Iterable[OnnxNode], names: Names, named: set[Wire]) -> None:
     for node in nodes:
         for wire in node.outputs:
             if wire not in named:
@@ -103,21 +104,28 @@ def _add_nodes(graph: onnx.GraphProto, nodes: Iterable[OnnxNode], names: Names, 
         )
         for key, value in node.attributes.items():
             if isinstance(value, OnnxBody):
-                body = proto.attribute.add(name=key, type=onnx.AttributeProto.GRAPH).g
+                body = proto.attribute.add(name=key, type=schema.GRAPH_ATTRIBUTE).g
                 body.name = f"{node.name}/{key}"
                 _add_body(body, value, names)
             elif value is not None:
-                proto.attribute.append(onnx.helper.make_attribute(key, value))
+                schema.add_attribute(proto, key, value)
 
 
-def _add_body(graph: onnx.GraphProto, body: OnnxBody, names: Names) -> None:
+def _add_body(graph: Message, body: OnnxBody, names: Names) -> None:
     for wire in body.inputs:
         wire.name = names.claim(wire.name or f"{graph.name}/input")
     _add_nodes(graph, body.nodes, names, set())
-    graph.input.extend(map(_value_info, body.inputs, body.inputs.values()))
-    graph.output.extend(map(_value_info, body.outputs, body.outputs.values()))
+    _declare(graph.input, body.inputs, body.inputs.values())
+    _declare(graph.output, body.outputs, body.outputs.values())
 
 
-def _value_info(wire: Wire, descriptor: Descriptor) -> onnx.ValueInfoProto:
-    dims = [None if shapes.is_anonymous(dim) else dim for dim in descriptor.shape]
-    return onnx.helper.make_tensor_value_info(wire.name, descriptor.dtype.to("onnx"), dims)
+def _declare(value_infos: Message, wires: Iterable[Wire], descriptors: Iterable[Descriptor]) -> None:
+    for wire, descriptor in zip(wires, descriptors, strict=True):
+        tensor = value_infos.add(name=wire.name).type.tensor_type
+        tensor.elem_type = descriptor.dtype.to("onnx")
+        tensor.shape.SetInParent()  # no dimensions is a scalar; no shape would be any rank
+        for dim in descriptor.shape:
+            if isinstance(dim, int):
+                tensor.shape.dim.add(dim_value=dim)
+            else:
+                tensor.shape.dim.add(dim_param=None if shapes.is_anonymous(dim) else dim)

@@ -1,12 +1,8 @@
 """The parts of Paddle's `framework.proto` that we read, as protobuf classes."""
 
-from __future__ import annotations
+from npubridge.protobuf import message_classes
 
-from typing import Any
-
-from google.protobuf import descriptor_pb2, descriptor_pool, message_factory
-
-# name:type=number, with * for a repeated field. Enums are read as int32, which keeps values that are new to us.
+# Enums are read as int32, which keeps values that are new to us.
 # Attribute text is bytes: a call stack from a Chinese Windows is not UTF-8.
 _MESSAGES = {
     "Program": "blocks:*Block=1",
@@ -23,27 +19,5 @@ _MESSAGES = {
     "Dense": "tensor:Tensor=1",
     "Tensor": "dtype:int32=1 dims:*int64=2",
 }
-
-
-def _build() -> descriptor_pool.DescriptorPool:
-    field_proto = descriptor_pb2.FieldDescriptorProto
-    file = descriptor_pb2.FileDescriptorProto(name="paddle.proto", package="paddle", syntax="proto3")
-    for message_name, fields in _MESSAGES.items():
-        message = file.message_type.add(name=message_name)
-        for text in fields.split():
-            name, kind, number = text.replace("=", ":").split(":")
-            field = message.field.add(name=name, number=int(number))
-            field.label = field_proto.LABEL_REPEATED if kind.startswith("*") else field_proto.LABEL_OPTIONAL
-            kind = kind.lstrip("*")
-            if kind in _MESSAGES:
-                field.type, field.type_name = field_proto.TYPE_MESSAGE, f".paddle.{kind}"
-            else:
-                field.type = getattr(field_proto, f"TYPE_{kind.upper()}")
-    pool = descriptor_pool.DescriptorPool()  # our own, so that it cannot clash with an imported Paddle
-    pool.AddSerializedFile(file.SerializeToString())
-    return pool
-
-
-_POOL = _build()
-ProgramDesc: Any = message_factory.GetMessageClass(_POOL.FindMessageTypeByName("paddle.Program"))
-TensorDesc: Any = message_factory.GetMessageClass(_POOL.FindMessageTypeByName("paddle.Tensor"))
+_CLASSES = message_classes(_MESSAGES, "proto3")
+ProgramDesc, TensorDesc = _CLASSES["Program"], _CLASSES["Tensor"]

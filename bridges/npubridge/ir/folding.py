@@ -33,9 +33,10 @@ def fold(op: Operator, operands: Sequence[Value], results: Sequence[Descriptor])
         return None
     steps = 1 + sum(x.data.steps for x in operands if isinstance(x.data, Deferred))
     if size <= EAGER_BYTES or steps > MAX_DEFERRED_STEPS or not all(shapes.is_static(r.shape) for r in results):
-        return [Value.constant(array) for array in _evaluate(op, operands, results)]
+        return [Value.constant(array) for array in evaluate(op, [x.array for x in operands], results)]
+    operands = tuple(operands)
     return [
-        Value(result, data=Deferred(partial(_evaluate_one, op, tuple(operands), results, index), steps))
+        Value(result, data=Deferred(partial(_evaluate_one, op, operands, results, index), steps, op, operands))
         for index, result in enumerate(results)
     ]
 
@@ -60,12 +61,12 @@ def _is_small(x: Value) -> bool:
     return isinstance(size := x.size, int) and size <= MAX_TRACKED_ELEMENTS
 
 
-def _evaluate(op: Operator, operands: Sequence[Value], results: Sequence[Descriptor]) -> list[Array]:
+def evaluate(op: Operator, operands: Sequence[Array], results: Sequence[Descriptor]) -> list[Array]:
     with np.errstate(all="ignore"):
-        arrays = op.evaluate(*(x.array for x in operands))
+        arrays = op.evaluate(*operands)
         arrays = arrays if isinstance(arrays, list) else [arrays]
         return [np.asarray(array, result.dtype.numpy) for array, result in zip(arrays, results, strict=True)]
 
 
 def _evaluate_one(op: Operator, operands: Sequence[Value], results: Sequence[Descriptor], index: int) -> Array:
-    return _evaluate(op, operands, results)[index]
+    return evaluate(op, [x.array for x in operands], results)[index]

@@ -35,6 +35,8 @@ class Deferred(Struct, frozen=True):
 
     compute: Callable[[], Array]
     steps: int
+    op: Operator | None = None  # what `compute` applies to the `operands`
+    operands: tuple[Value, ...] = ()
 
 
 class Value:
