@@ -67,7 +67,7 @@ def _prior_sizes(op: Op) -> list[tuple[float, float]]:
     if largest and len(largest) != len(smallest):
         raise ModelError("it must have as many max_sizes as min_sizes, or none")
     if op.is_lite:  # whose kernel holds them as integers
-        smallest, largest = ([math.trunc(size) for size in sizes] for sizes in (smallest, largest))
+        smallest, largest = (np.trunc(sizes).tolist() for sizes in (smallest, largest))
     ratios, flip = [1.0], op.bool("flip", True)
     for ratio in op.floats("aspect_ratios", []):
         if all(abs(ratio - known) >= SAME_RATIO for known in ratios):

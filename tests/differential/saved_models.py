@@ -21,6 +21,17 @@ def strip_call_stacks(program_file):
     program_file.write_bytes(program.SerializeToString())
 
 
+def strip_default_attributes(program_file):
+    """Older releases wrote fewer attributes, and Paddle 2 fills in the defaults."""
+    program = paddle.base.core.ProgramDesc(program_file.read_bytes())
+    for block in map(program.block, range(program.num_blocks())):
+        for op in map(block.op, range(block.op_size())):
+            for name, default in paddle.base.core.get_op_attrs_default_value(op.type().encode()).items():
+                if op.type() not in ("feed", "fetch") and op.has_attr(name) and op.attr(name) == default:
+                    op.remove_attr(name)
+    program_file.write_bytes(program.serialize_to_string())
+
+
 def run_saved_model(prefix, feeds):
     """Load a model and run it op by op. Returns the feeds that it takes, and its (output name, array) pairs."""
     paddle.enable_static()
@@ -30,7 +41,8 @@ def run_saved_model(prefix, feeds):
         feeds = {name: feeds[name] for name in feed_names}
         names = [fetch.name for fetch in fetches] if VERSION == 2 else _fetch_names(prefix.with_suffix(".json"))
         # Paddle shares a fed array's memory, and some kernels write to their inputs.
-        results = executor.run(program, feed={name: array.copy() for name, array in feeds.items()}, fetch_list=fetches)
+        copies = {name: array.copy() for name, array in feeds.items()}
+        results = executor.run(program, copies, fetches, return_numpy=False)  # which would reject a result with LoD
         return feeds, [(name, np.array(result)) for name, result in zip(names, results, strict=True)]
 
 

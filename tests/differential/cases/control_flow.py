@@ -36,7 +36,8 @@ def switch(d):
 @case(version=2)
 def select_output(d):
     x, mask = d.input(d.shape()), d.input(np.array([d.int(0, 2)], "int32"), dynamic=False)
-    return d.op("select_input", {"X": d.op("select_output", {"X": x, "Mask": mask}, {"Out": ["float32"] * 3}), "Mask": mask})
+    outputs = d.op("select_output", {"X": x, "Mask": mask}, {"Out": ["float32"] * 3})
+    return d.op("select_input", {"X": outputs, "Mask": mask})
 
 
 @case
@@ -111,4 +112,4 @@ def array_sliced(d):
     array = paddle.tensor.create_array("float32", [d.input([d.int(1, 3), 2], dynamic=[0]) for _ in range(4)])
     start, end = d.choice(0, 1, -3), d.choice(2, 3, -1, 9)
     part = array[start : end : d.choice(1, 2)] if d.version == 2 else array[start:end]
-    return paddle.concat(part), array[d.int(-4, 3)], array[_count(d)]
+    return paddle.concat(part), array[d.int(-4, 3)], array[_count(d)[0]]

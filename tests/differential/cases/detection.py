@@ -12,7 +12,8 @@ VARIANCES = [0.1, 0.15, 0.2, 0.25]
 def yolo_box(d):
     batch, anchors, classes, iou_aware = d.int(1, 2), d.int(1, 3), d.int(1, 3), d.flag()
     shape = [batch, anchors * (5 + classes + iou_aware), *d.ints(2, 1, 4)]
-    x, sizes = d.input(shape, d.dtype("float64")), d.operand([batch, 2], "int32", 20, 90, dynamic=[0])
+    x = d.input(shape, d.dtype("float64"), dynamic=[0, 2, 3])
+    sizes = d.operand([batch, 2], "int32", 20, 90, dynamic=[0])
     options = {"clip_bbox": d.flag(), "scale_x_y": d.choice(1.0, 1.05, 2.0), "iou_aware": iou_aware}
     options["iou_aware_factor"] = d.choice(0.5, 0.3, 0.0)
     threshold, stride = d.choice(0.0, 0.01, 0.41), d.choice(8, 32)
@@ -168,7 +169,7 @@ def deformable_conv(d):
     return paddle.vision.ops.deform_conv2d(
         d.input([batch, channels, *sizes.tolist()], dtype, dynamic=dynamic),
         d.input([batch, 2 * taps, *places], dtype, special=[0, 1, -1], dynamic=dynamic),
-        d.operand([groups * d.int(1, 2), channels // groups, *kernel], dtype, dynamic=False),
+        d.operand([max(groups, parts) * d.int(1, 2), channels // groups, *kernel], dtype, dynamic=False),
         None,
         strides,
         paddings,

@@ -62,23 +62,39 @@ def sum_from_a_scalar(d):
 @case(dygraph=True, keep=1)
 def list_appended_and_popped(d):
     _inputs(d, 2)
-    index = d.choice(-1, 0, 1)
+
+    class Rows(paddle.nn.Layer):
+        def forward(self, x, count):
+            rows = [x[0] * 2]
+            for i in range(count):
+                if i > 0:
+                    rows.append(x[i - 1] + x[i])
+                else:
+                    rows.append(x[i] * 3)
+            popped = rows.pop(self.index)
+            return paddle.stack(rows, 1), popped
+
+    layer = Rows()
+    layer.index = d.choice(-1, 0, 1)  # Paddle 2 exports no closure
+    return layer
+
+
+@case(dygraph=True, keep=1)
+def row_written_in_a_loop(d):
+    _inputs(d, 1)
 
     def run(x, count):
-        rows = []
+        y = paddle.zeros_like(x)
         for i in range(count):
-            if i > 0:
-                rows.append(rows[-1] + x[i])
-            else:
-                rows.append(x[i])
-        popped = rows.pop(index)
-        return paddle.stack(rows, 1), popped
+            y[i] = x[i] * 2
+        return y
 
     return run
 
 
-@case(dygraph=True, keep=1)
+@case(version=3, dygraph=True, keep=1)
 def writes_in_bodies(d):
+    """Paddle 2 exports this to a program that computes something else."""
     _inputs(d)
 
     def run(x, count):
@@ -101,7 +117,7 @@ def in_place_chain(d):
     third = paddle._C_ops.relu_(second)
     paddle.assign(third - 1, output=d.choice(x, second, third, view))
     paddle._C_ops.scale_(d.choice(x, second, view), 2.0, 1.0, True)
-    return copy, before, d.choice(x, second, third, view) * 1
+    return copy, before, third * 1, d.choice(x, second, view) * 1
 
 
 @case(version=3)

@@ -25,7 +25,8 @@ def branch(g: Builder, condition: Value, then: Arm, otherwise: Arm) -> State:
     ours, theirs = then(left), otherwise(right)
     if len(ours) != len(theirs):
         raise ShapeError(f"one branch has {len(ours)} results, and the other {len(theirs)}")
-    forms, pairs = [], []
+    forms = []
+    pairs: list[tuple[Value, Value]] = []
     for a, b in zip(ours, theirs, strict=True):
         if is_same(a, b):
             b = a
