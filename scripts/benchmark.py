@@ -10,21 +10,19 @@ The contenders take turns, after one round that warms the caches and writes byte
 from __future__ import annotations
 
 import argparse
-import os
 import statistics
-import subprocess
 import sys
 import tempfile
 import time
 from collections.abc import Callable, Iterator, Mapping
 from functools import partial
 from pathlib import Path
-from typing import NamedTuple
 
 import numpy as np
 
 import npubridge
-from benchmark_peers import PEERS, Command, prepare
+from benchmark_peers import PEERS, prepare
+from benchmark_process import NPU_BRIDGE, Command, Cost, Tool, launch
 from npubridge import frontend
 from npubridge.errors import BridgeError
 from npubridge.ir import Array
@@ -34,36 +32,6 @@ MEASURES = ("convert", "run", "bundle")
 MIN_RUNS = 7
 Feeds = dict[str, Array]
 Row = list[str]
-
-# A child's peak memory starts at its parent's, so the parent is this small process rather than the benchmark.
-LAUNCHER = """
-import os, sys, time
-start = time.perf_counter()
-quiet = [(os.POSIX_SPAWN_OPEN, stream, os.devnull, os.O_WRONLY, 0) for stream in (1, 2)]
-_, status, usage = os.wait4(os.posix_spawn(sys.argv[1], sys.argv[1:], os.environ, file_actions=quiet), 0)
-print(status, time.perf_counter() - start, usage.ru_utime + usage.ru_stime, usage.ru_maxrss / 1024)
-"""
-
-
-class Cost(NamedTuple):
-    seconds: float
-    cpu_seconds: float
-    mebibytes: float
-
-
-class Tool(NamedTuple):
-    command: Command
-    output: Path
-
-
-def launch(tool: Tool) -> Cost | None:
-    """What the whole process took; None if it failed."""
-    environment = {key: value for key, value in os.environ.items() if key != "PYTHONDONTWRITEBYTECODE"}
-    if tool.output.is_file():
-        tool.output.unlink()
-    command: Command = [sys.executable, "-S", "-c", LAUNCHER, *tool.command]
-    status, *cost = subprocess.check_output(command, env=environment, cwd=tool.output.parent).split()
-    return Cost(*map(float, cost)) if int(status) == 0 and tool.output.exists() else None
 
 
 def conversion_rows(tools: Mapping[str, Tool], rounds: int) -> Iterator[Row]:
@@ -79,7 +47,7 @@ def conversion_rows(tools: Mapping[str, Tool], rounds: int) -> Iterator[Row]:
     for name, cost in medians.items():
         ours = medians["convert"]
         figures = f"{cost.seconds:.3f} s", f"{cost.cpu_seconds:.3f} s", f"{cost.mebibytes:.0f} MiB"
-        yield [name, *(f"{figure} ({a / b:.2f}x)" for figure, a, b in zip(figures, cost, ours, strict=True))]
+        yield [name, *(f"{figure} ({a / b:.2f}x)" for figure, a, b in zip(figures, cost, ours, strict=False))]
 
 
 def run_rows(calls: Mapping[str, Callable[[], object]], seconds: float) -> Iterator[Row]:
@@ -130,11 +98,10 @@ def make_feeds(model: frontend.Model, spec: str) -> Feeds:
 def benchmark(path: Path, spec: str, peers: Mapping[str, Path], args: argparse.Namespace, out: Path) -> Iterator[Row]:
     model = frontend.load(path)
     feeds, files = make_feeds(model, spec), [file.absolute() for file in model.files]
-    ours = Path(sys.executable).with_name("npu-bridge")
-    tools = {"convert": Tool([ours, "convert", path, "-o", out / "convert.onnx"], out / "convert.onnx")}
+    tools = {"convert": Tool([NPU_BRIDGE, "convert", path, "-o", out / "convert.onnx"], out / "convert.onnx")}
     if {"convert", "bundle"} & {*args.measure}:
         flags = [f"--shape={name}={','.join(map(str, array.shape))}" for name, array in feeds.items() if array.ndim]
-        command: Command = [ours, "compile", path, "--target", args.target, *flags, "-o", out / "bundle"]
+        command: Command = [NPU_BRIDGE, "compile", path, "--target", args.target, *flags, "-o", out / "bundle"]
         tools["compile"] = Tool(command, out / "bundle")
     for name, program in peers.items():
         if files[0].suffix in PEERS[name].suffixes:

@@ -9,7 +9,7 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
-Command = list[str | Path]
+from benchmark_process import Command
 
 
 def _paddle2onnx(files: Sequence[Path], output: Path) -> Command:
@@ -36,6 +36,9 @@ class Peer(NamedTuple):
     python: str = "3.11"
 
 
+# Paddle2ONNX 2 would install the first two while it converts. That one ml_dtypes would cost it half a second.
+_CONSTANT_FOLDING = ("onnx_graphsurgeon", "onnxruntime", "ml_dtypes!=0.7.0")
+
 PEERS = {
     "paddle2onnx-1": Peer(
         "paddle2onnx",
@@ -46,7 +49,7 @@ PEERS = {
     ),
     "paddle2onnx-2": Peer(
         "paddle2onnx",
-        ("paddle2onnx==2.1.0", "paddlepaddle==3.3.1", "packaging", "setuptools"),
+        ("paddle2onnx==2.1.0", "paddlepaddle==3.3.1", "packaging", "setuptools", *_CONSTANT_FOLDING),
         (".json",),
         _paddle2onnx,
         ".onnx",

@@ -4,9 +4,9 @@ from npubridge.protobuf import message_classes
 
 # Enums are read as int32, which keeps values that are new to us.
 # Attribute text is bytes: a call stack from a Chinese Windows is not UTF-8.
-_MESSAGES = {
+MESSAGES = {
     "Program": "blocks:*Block=1",
-    "Block": "parent:int32=2 vars:*Var=3 ops:*Op=4",
+    "Block": "index:int32=1 parent:int32=2 vars:*Var=3 ops:*Op=4",
     "Op": "inputs:*Argument=1 outputs:*Argument=2 type:string=3 attrs:*Attr=4",
     "Argument": "name:string=1 variables:*string=2",
     "Attr": """name:string=1 type:int32=2 i:int32=3 f:float=4 s:bytes=5 ints:*int32=6 floats:*float=7 strings:*bytes=8
@@ -19,5 +19,5 @@ _MESSAGES = {
     "Dense": "tensor:Tensor=1",
     "Tensor": "dtype:int32=1 dims:*int64=2",
 }
-_CLASSES = message_classes(_MESSAGES, "proto3")
+_CLASSES = message_classes(MESSAGES, "proto3")
 ProgramDesc, TensorDesc = _CLASSES["Program"], _CLASSES["Tensor"]
