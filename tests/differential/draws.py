@@ -12,6 +12,8 @@ import hypothesis
 import numpy as np
 from hypothesis import strategies as st
 
+from differential.compare import same_shapes
+
 OPSETS = range(11, 22)
 GRID = 64  # Floats are multiples of 1/64: sums are exact, ties happen, and recordings compress.
 CONSTANT_SHARE = 0.15
@@ -96,6 +98,8 @@ class Draw:
         feeds, expected = self._build(folder / "model")
         if any(np.asarray(array).dtype.hasobject for _, array in expected):
             raise Discarded("Paddle left an output without a value")
+        if self.case.compare is same_shapes:  # The values may be uninitialised memory.
+            expected = [(name, np.zeros_like(array)) for name, array in expected]
         np.savez(folder / "inputs.npz", **feeds)
         np.savez(folder / "expected.npz", *(array for _, array in expected))
         facts = {
