@@ -9,11 +9,18 @@ from npubridge.version import __version__
 if TYPE_CHECKING:
     from npubridge.pipeline import compile, convert, inspect
     from npubridge.predictor import Predictor
+    from npubridge.verification import verify
 
-__all__ = ["BridgeError", "Predictor", "__version__", "compile", "convert", "inspect"]
+__all__ = ["BridgeError", "Predictor", "__version__", "compile", "convert", "inspect", "verify"]
 
 # Imported on first use: a conversion never starts ONNX Runtime, and running a bundle never loads a converter.
-_HOMES = {"compile": "pipeline", "convert": "pipeline", "inspect": "pipeline", "Predictor": "predictor"}
+_HOMES = {
+    "compile": "pipeline",
+    "convert": "pipeline",
+    "inspect": "pipeline",
+    "Predictor": "predictor",
+    "verify": "verification",
+}
 
 
 def __getattr__(name: str) -> Any:

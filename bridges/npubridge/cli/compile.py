@@ -2,7 +2,7 @@
 
 from argparse import ArgumentParser, Namespace
 
-from npubridge.cli import options, text
+from npubridge.cli import options, report_option, text
 from npubridge.errors import UsageError
 
 
@@ -11,6 +11,7 @@ def add_arguments(parser: ArgumentParser) -> None:
     parser.add_argument("-o", "--output", required=True, metavar="BUNDLE", help="the folder to write")
     parser.add_argument("--opset", type=int, help="of the NPU subgraphs (default: the profile's)")
     parser.add_argument("--precompile", action="store_true", help="add ready binaries (target qnn)")
+    report_option.add(parser)
     options.add_backend_config(parser)
     options.add_split_options(parser, required=True)
     options.add_model_options(parser)
@@ -24,7 +25,9 @@ def execute(args: Namespace) -> None:
         raise UsageError("--backend-config has no effect on `compile` without --precompile. Give it to `run`.")
     model = options.load_model(args)
     check_bundle_output(args.output, model.files)
+    report_option.check(args, model, args.output)
     arguments = options.model_arguments(args, model) | options.split_arguments(args)
     compiled = compile(model, args.target, opset=args.opset, **arguments)
     compiled.save(args.output, precompile=args.precompile, backend_config=args.backend_config)
     text.show([*text.describe_split(compiled.target.name, compiled.summary), f"Wrote {args.output}"])
+    report_option.write(args, compiled)

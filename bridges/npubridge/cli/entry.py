@@ -8,7 +8,7 @@ import os
 import sys
 from collections.abc import Sequence
 
-from npubridge.cli import compile, convert, export_triton, inspect, run, targets
+from npubridge.cli import compile, convert, export_triton, inspect, run, targets, verify
 from npubridge.cli.shapes import join_shape_words
 from npubridge.cli.text import printable
 from npubridge.collector import stop_collector
@@ -20,6 +20,7 @@ COMMANDS = {
     "compile": compile,
     "run": run,
     "inspect": inspect,
+    "verify": verify,
     "targets": targets,
     "export-triton": export_triton,
 }

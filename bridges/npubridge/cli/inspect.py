@@ -6,7 +6,7 @@ from argparse import ArgumentParser, Namespace
 from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
-from npubridge.cli import options, text
+from npubridge.cli import options, report_option, text
 from npubridge.errors import UnsupportedError
 
 if TYPE_CHECKING:
@@ -18,6 +18,7 @@ def add_arguments(parser: ArgumentParser) -> None:
     form = parser.add_mutually_exclusive_group()
     form.add_argument("--json", action="store_true", help="print the same as JSON")
     form.add_argument("--ir", action="store_true", help="print the NPU IR instead")
+    report_option.add(parser)
     options.add_split_options(parser, required=False)
     options.add_model_options(parser)
 
@@ -26,11 +27,13 @@ def execute(args: Namespace) -> int:
     from npubridge import inspect
 
     model = options.load_model(args)
+    report_option.check(args, model)
     found = inspect(model, args.target, **options.model_arguments(args, model), **options.split_arguments(args))
     if args.json:
         print(_json(found))
     else:
         text.show(_ir(found) if args.ir else _listing(found))
+    report_option.write(args, found)
     return 1 if found.unsupported else 0
 
 

@@ -31,7 +31,7 @@ class _Printer:
             yield f"{indent}{self._define(value)} = Data"
         for node in graph.nodes:
             yield from self._constants(node.inputs, indent)
-            call = ", ".join([*map(self._use, node.inputs), *_attributes(node.op)])
+            call = ", ".join([*map(self._use, node.inputs), *attributes(node.op)])
             yield f"{indent}{', '.join(map(self._define, node.outputs))} = {node.op.kind}({call})  # {node.label}"
             for body in node.op.bodies:
                 yield f"{indent}{{"
@@ -65,7 +65,7 @@ def _describe(descriptor: Descriptor) -> str:
     return f"{text} <{quantisation.dtype}, scale {scales}>"
 
 
-def _attributes(struct: Struct) -> list[str]:
+def attributes(struct: Struct) -> list[str]:
     """Those that differ from their defaults."""
     given = ((field.name, value) for field in fields(struct) if (value := getattr(struct, field.name)) != field.default)
     return [f"{name}={_show(value)}" for name, value in given if not isinstance(value, Graph)]
@@ -77,7 +77,7 @@ def _show(value: object) -> str:
     if isinstance(value, Enum):
         return str(value.value)
     if isinstance(value, Struct):
-        return f"({', '.join(_attributes(value))})"
+        return f"({', '.join(attributes(value))})"
     if isinstance(value, tuple):
         return f"[{', '.join(map(_show, value))}]"
     return f"{value:.6g}" if isinstance(value, float) else str(value)

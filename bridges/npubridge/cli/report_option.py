@@ -1,0 +1,45 @@
+"""`--report`, which `compile`, `inspect` and `verify` share."""
+
+from __future__ import annotations
+
+import sys
+from argparse import ArgumentParser, Namespace
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from npubridge.cli.text import printable
+from npubridge.errors import UsageError
+
+if TYPE_CHECKING:
+    from npubridge.frontend import Model
+    from npubridge.pipeline import Compiled, Inspection
+    from npubridge.verification import Verification
+
+_FILES_READ = ("inputs", "expected", "target", "partition_config", "mixed_precision_config")
+
+
+def add(parser: ArgumentParser) -> None:
+    parser.add_argument("--report", metavar="FILE.html", help="also write a page that shows the graph and its split")
+
+
+def check(args: Namespace, model: Model, bundle: str | None = None) -> None:
+    """Refuse a bad path before the work is done."""
+    if args.report is not None:
+        from npubridge.bundle import check_file_output
+
+        check_file_output(args.report, [*model.files, *_files_read(args)])
+        if bundle and Path(args.report).resolve().is_relative_to(Path(bundle).resolve()):
+            raise UsageError(f"the bundle {bundle} holds nothing but its own files. Put the report beside it.")
+
+
+def write(args: Namespace, subject: Compiled | Inspection | Verification) -> None:
+    if args.report is not None:
+        from npubridge.report import write_report
+
+        write_report(subject, args.report)
+        sys.stdout.flush()
+        print(printable(f"Wrote {args.report}"), file=sys.stderr)  # stdout may be JSON
+
+
+def _files_read(args: Namespace) -> list[str]:
+    return [*args.plugin, *filter(None, (getattr(args, name, None) for name in _FILES_READ))]

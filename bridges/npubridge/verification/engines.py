@@ -1,0 +1,74 @@
+"""Running layers: on the CPU node by node, or on a backend."""
+
+from __future__ import annotations
+
+from collections import ChainMap
+from collections.abc import Callable, Collection, Mapping
+from functools import partial
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+from npubridge import emit
+from npubridge.bundle import Partition
+from npubridge.ir import Array, Value
+from npubridge.runtime import Session, cpu_session
+from npubridge.runtime.backends import Backend
+from npubridge.runtime.session import session_options
+from npubridge.verification.layers import Layers
+from npubridge.verification.store import Store, Tensors, batches
+
+
+class Engine:
+    """Loads pieces of graphs. `backends` collects where they ran."""
+
+    def __init__(self, open_file: Callable[[Path], Session], opset: int) -> None:
+        self._open_file, self._opset = open_file, opset
+        self.backends: set[str] = set()
+
+    def load(self, layers: Layers, names: Collection[str], starts: Mapping[Value, str]) -> Piece:
+        graph, takes = layers.piece(names, starts)
+        with TemporaryDirectory(prefix="npu-bridge-", ignore_cleanup_errors=True) as folder:
+            emit.save(graph, file := Path(folder, "layers.onnx"), self._opset)
+            session = self._open_file(file)
+        self.backends.add(session.backend)
+        return Piece(session, takes, list(names))
+
+    def trace(self, layers: Layers, feeds: Tensors, into: Store) -> Store:
+        """Run all layers in a row, and keep every result."""
+        for batch in in_batches(layers, layers.tensors):
+            piece = self.load(layers, batch, layers.starts(into))
+            into.update(piece.run(chained(feeds, into)))
+        return into
+
+
+class Piece:
+    def __init__(self, session: Session, takes: list[str], gives: list[str]) -> None:
+        self._session, self.takes, self._gives = session, takes, gives
+
+    def run(self, tensors: Tensors) -> dict[str, Array]:
+        results = self._session.run({f"in{index}": tensors[name] for index, name in enumerate(self.takes)})
+        return dict(zip(self._gives, results.values(), strict=True))
+
+
+def plain_cpu(opset: int = emit.OPSETS[-1]) -> Engine:
+    """Without ONNX Runtime's own rewrites, so that a graph computes just what it says."""
+    return Engine(partial(cpu_session, optimise=False), opset)
+
+
+def on_backend(device: Backend, opset: int) -> Engine:
+    """A layer that the backend takes only along with its neighbours falls to the CPU."""
+
+    def open_file(file: Path) -> Session:
+        new_options = partial(session_options, device.settings.threads)
+        return device.load(file.parent, Partition("npu", file.name), new_options, allow_fallback=True)
+
+    return Engine(open_file, opset)
+
+
+def in_batches(layers: Layers, names: Collection[str]) -> list[list[str]]:
+    return batches((name, layers.tensors[name].descriptor.nbytes) for name in names)
+
+
+def chained(*sources: Tensors) -> Tensors:
+    """Each tensor from the first source that has it."""
+    return ChainMap(*sources)  # type: ignore[arg-type]  # it is only read

@@ -1,0 +1,151 @@
+"""Comparing a graph with reference tensors: each layer alone, and all of them in a row."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Collection, Mapping
+
+from msgspec.structs import replace
+
+from npubridge.bundle import TensorSpec
+from npubridge.ir import Array, Node, Value
+from npubridge.ir.ops.generation import Random
+from npubridge.ir.ops.quantisation import Dequantize, Quantize
+from npubridge.verification.engines import Engine, chained, in_batches, plain_cpu
+from npubridge.verification.layers import Layers, decides, op_names
+from npubridge.verification.results import Comparison, Verdict
+from npubridge.verification.rounding import Unsteadiness, unsteadiness
+from npubridge.verification.store import Tensors
+from npubridge.verification.tolerances import Limit, Tolerance, measure, saturated
+
+Starts = Mapping[Value, str]
+DETECTION_COLUMNS = 6
+
+
+class Judge:
+    """`reference` has some of the tensors of `layers`, as they are for the inputs `feeds`."""
+
+    def __init__(
+        self, layers: Layers, feeds: Tensors, reference: Tensors, tolerance: Tolerance, makers: Mapping[str, str]
+    ) -> None:
+        """`makers` has the Paddle op that writes each of Paddle's tensors."""
+        self._layers, self._tolerance, self._makers = layers, tolerance, makers
+        self._reference, self._known = reference, chained(feeds, reference)
+        self._names = [name for name in layers.tensors if name in reference]
+        self._starts = layers.starts(name for name in self._names if _fits(reference[name], layers.tensors[name]))
+
+    def each_layer(self, engine: Engine) -> list[Comparison]:
+        """Every layer is given the reference's inputs, so an error neither grows nor is passed on."""
+        found: list[Comparison] = []
+        for batch in in_batches(self._layers, self._names):
+            got = engine.load(self._layers, batch, self._starts).run(self._known)
+            compared = [self._compare(name, got[name], self._tolerance.layer) for name in batch]
+            found += self._excuse_rounding(compared, got, self._starts)
+        return found
+
+    def in_a_row(
+        self, outputs: Tensors, trace: Callable[[], Tensors] = dict, tied: Collection[str] = ()
+    ) -> list[Comparison]:
+        """Judge the `outputs` of a whole run. Only if they differ is `trace` asked for that run's inner tensors.
+
+        `tied` are tensors already known to follow from a decision that rounding tipped.
+        """
+        found = [
+            self._compare(name, outputs[name], self._tolerance.whole) for name in outputs if name in self._reference
+        ]
+        if all(each.verdict == "agrees" for each in found):
+            return found
+        causes = self._causes(trace(), tied)
+        untraced = [each for each in found if each.tensor not in causes]
+        judged = {each.tensor: each for each in self._excuse_rounding(untraced, outputs, self._layers.starts(()))}
+        return [judged.get(each.tensor) or _with_cause(each, causes[each.tensor]) for each in found]
+
+    def _causes(self, trace: Tensors, tied: Collection[str]) -> dict[str, Comparison]:
+        """For each tensor that is off, the first on its way that was. All that follows a tipped decision is off.
+
+        A decision that is right on the reference's inputs, and whose own inputs are within the limit, was only tipped.
+        """
+        causes = dict.fromkeys(tied, Comparison("", (), 0.0, self._tolerance.whole, "tie", ""))
+        for name in (name for name in self._names if name in trace):
+            nodes = self._layers.nodes([name], self._starts)
+            operands = [x for node in nodes for x in node.inputs]
+            before = [cause for x in operands if x in self._starts and (cause := causes.get(self._starts[x]))]
+            own = self._compare(name, trace[name], self._tolerance.whole)
+            if own.verdict == "differs":
+                first = replace(own, verdict="tie") if self._jumps(nodes) else own
+                causes[name] = min(before, key=lambda cause: cause.verdict == "tie", default=first)
+            elif ties := [cause for cause in before if cause.verdict == "tie"]:
+                causes[name] = ties[0]
+        return causes
+
+    def _excuse_rounding(self, found: list[Comparison], got: Tensors, starts: Starts) -> list[Comparison]:
+        if not (suspects := [each.tensor for each in found if each.verdict == "differs"]):
+            return found
+        piece = plain_cpu().load(self._layers, suspects, starts)
+        unsteady = unsteadiness(piece, self._known, self._tolerance.rounding)
+        return [
+            self._reconsider(each, got[each.tensor], unsteady[each.tensor], starts) if each.tensor in unsteady else each
+            for each in found
+        ]
+
+    def _reconsider(self, found: Comparison, got: Array, unsteady: Unsteadiness, starts: Starts) -> Comparison:
+        nodes = self._layers.nodes([found.tensor], starts)
+        got, expected, _ = self._comparable(found.tensor, got)
+        if any(isinstance(node.op, Random) for node in nodes) and got.shape == expected.shape:
+            return replace(found, verdict="tie", description="drawn at random")
+        by_column = self._has_rows(found.tensor)
+        left = unsteady.remainder(got, expected, found.limit, jumps=self._jumps(nodes), by_column=by_column)
+        if left.error > found.limit.error:
+            return found
+        return replace(found, verdict="tie", description=f"{found.description}, which rounding explains")
+
+    def _compare(self, name: str, got: Array, limit: Limit) -> Comparison:
+        got, expected, slack = self._comparable(name, got)
+        gap = measure(got, expected, limit.norm, slack, by_column=self._has_rows(name))
+        verdict: Verdict = "agrees" if gap.error <= limit.error else "differs"
+        return Comparison(name, self._ops(name), gap.error, limit, verdict, gap.description)
+
+    def _comparable(self, name: str, got: Array) -> tuple[Array, Array, float]:
+        """The two sides, and the difference that counts as none: one step of a quantised tensor."""
+        expected, producer = self._reference[name], self._layers.tensors[name].producer
+        if (
+            producer
+            and isinstance(producer.op, Quantize)
+            and (got.shape, got.dtype) == (expected.shape, expected.dtype)
+        ):
+            real = Dequantize(producer.op.quantisation).real
+            return real(got), real(expected), max(producer.op.quantisation.scales)
+        if self._tolerance.arithmetic == "fp16" and name not in self._layers.graph.outputs:
+            return saturated(got), saturated(expected), 0.0
+        return got, expected, 0.0
+
+    def _jumps(self, nodes: list[Node]) -> bool:
+        """Limits for int8 already allow for what quantising does."""
+        is_allowed_for = self._tolerance.arithmetic == "int8"
+        return any(decides(node) and not (is_allowed_for and isinstance(node.op, Quantize)) for node in nodes)
+
+    def _has_rows(self, name: str) -> bool:
+        """In a list of detections, a score must not be measured against the size of a box."""
+        value = self._layers.tensors[name]
+        return value.shape[1:] == (DETECTION_COLUMNS,) and not value.is_static
+
+    def _ops(self, name: str) -> tuple[str, ...]:
+        """An op may have left no node: its result is a constant, or another tensor under a new name."""
+        maker = self._makers.get(name)
+        is_alias = maker and self._makers.get(self._starts.get(self._layers.tensors[name], name)) != maker
+        ops = () if is_alias else op_names(self._layers.nodes([name], self._starts))
+        return ops if maker is None or maker in ops else (*ops, maker)
+
+
+def _with_cause(output: Comparison, cause: Comparison) -> Comparison:
+    if output.verdict == "agrees":
+        return output
+    if cause.verdict == "tie":
+        where = cause.ops[-1] if cause.ops else "an earlier decision"
+        return replace(output, verdict="tie", description=f"{output.description}, since rounding tipped {where}")
+    if cause.tensor == output.tensor:
+        return output
+    return replace(output, ops=cause.ops, description=f"{output.description}, past the limit from {cause.tensor} on")
+
+
+def _fits(array: Array, value: Value) -> bool:
+    return array.dtype == value.dtype.numpy and TensorSpec.of("", value.dtype, value.shape).accepts(array.shape)

@@ -1,0 +1,122 @@
+"""Checking what is really run: each partition on its backend, alone and chained, or the one converted file."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
+from functools import partial
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+from msgspec import Struct
+
+from npubridge import emit
+from npubridge.ir import Array, Graph, Value
+from npubridge.ir.ops.quantisation import Quantize, dequantised
+from npubridge.pipeline import Compiled
+from npubridge.pipeline.compilation import input_specs
+from npubridge.runtime import BackendConfig, Runner, cpu_session, parse_backend_config, repack
+from npubridge.runtime.runner import open_backend
+from npubridge.verification.engines import Engine, on_backend, plain_cpu
+from npubridge.verification.judge import Judge
+from npubridge.verification.layers import Layers
+from npubridge.verification.results import Comparison, Stage, tied
+from npubridge.verification.store import Store, Tensors
+from npubridge.verification.tolerances import FP16, FP32, Tolerance, UserLimits, kernel_tolerance, loosest
+
+
+class Part(Struct):
+    """A file that the user would run."""
+
+    name: str
+    graph: Graph
+    run: Callable[[Tensors], Tensors]
+    engine: Engine  # runs pieces of `graph` in the same way
+    tolerance: Tolerance
+
+
+@contextmanager
+def converted_file(graph: Graph, opset: int) -> Iterator[list[Part]]:
+    with TemporaryDirectory(prefix="npu-bridge-", ignore_cleanup_errors=True) as folder:
+        emit.save(graph, file := Path(folder, "model.onnx"), opset)
+        yield [Part("ONNX Runtime", graph, cpu_session(file).run, Engine(cpu_session, opset), kernel_tolerance(graph))]
+
+
+@contextmanager
+def bundle_files(
+    compiled: Compiled, backend: str, config: BackendConfig, allow_fallback: bool, notes: list[str]
+) -> Iterator[list[Part]]:
+    with TemporaryDirectory(prefix="npu-bridge-", ignore_cleanup_errors=True) as folder:
+        compiled.save(bundle := Path(folder, "bundle"))
+        runner = Runner(bundle, backend, config, allow_fallback)
+        device = open_backend(parse_backend_config(backend, config))
+        device.admit(runner.manifest)
+        notes += filter(None, [runner.notice])
+        parts = []
+        for index, (subgraph, info) in enumerate(zip(compiled.partitioning.subgraphs, runner.partitions, strict=True)):
+            on_npu = subgraph.place == "npu"
+            engine = (
+                on_backend(device, compiled.opset)
+                if on_npu
+                else Engine(cpu_session, max(compiled.opset, emit.DEFAULT_OPSET))
+            )
+            # An accelerator may compute in fp16 whatever the file says, as Qualcomm's does.
+            tolerance = loosest(kernel_tolerance(subgraph.graph), FP32 if info.backend == "cpu" else FP16)
+            name = f"{Path(info.file).stem} on {info.backend}"
+            parts.append(Part(name, subgraph.graph, partial(runner.run_partition, index), engine, tolerance))
+        yield parts
+        notes += (
+            f"{part.name}: the backend takes some layers only with their neighbours, so singly they ran on the CPU."
+            for part, info in zip(parts, runner.partitions, strict=True)
+            if part.engine.backends - {info.backend}
+        )
+
+
+def check_parts(
+    parts: list[Part], feeds: Tensors, limits: UserLimits, makers: Mapping[str, str]
+) -> tuple[list[Stage], dict[str, Array]]:
+    """A stage for each part, and one for their chain; and every tensor that the chain gave."""
+    stages: list[Stage] = []
+    exact, actual = dict(feeds), dict(feeds)  # at the parts' edges: from the plain CPU, and from the chain
+    chain = Stage(
+        "chained", "the CPU, node by node", limits.apply(loosest(FP32, *(part.tolerance for part in parts))), [], []
+    )
+    for part in parts:
+        layers, tolerance = _layers(part.graph), limits.apply(part.tolerance)
+        given, passed_on = _inputs(part.graph, exact), _inputs(part.graph, actual)
+        with Store() as reference:
+            plain_cpu().trace(layers, given, reference)
+            judge = Judge(layers, given, reference, tolerance, makers)
+            results = part.run(given)
+            alone = _in_a_row(judge, part, layers, given, results, [])
+            stages.append(Stage(part.name, chain.against, tolerance, judge.each_layer(part.engine), alone))
+            if any(exact[name] is not actual[name] for name in given):
+                results = part.run(passed_on)
+                judge = Judge(layers, given, reference, chain.tolerance, makers)
+                chain.outputs += _in_a_row(judge, part, layers, passed_on, results, [*stages, chain])
+            exact.update((name, reference[name]) for name in part.graph.outputs)
+            actual.update(results)
+    return [*stages, chain] if chain.outputs else stages, actual
+
+
+def _in_a_row(
+    judge: Judge, part: Part, layers: Layers, feeds: Tensors, results: Tensors, earlier: list[Stage]
+) -> list[Comparison]:
+    with Store() as inner:
+        return judge.in_a_row(results, partial(part.engine.trace, layers, feeds, inner), tied(earlier) & set(feeds))
+
+
+def _inputs(graph: Graph, tensors: Tensors) -> dict[str, Array]:
+    return {spec.name: repack(tensors[spec.name], spec) for spec in input_specs(graph)}
+
+
+def _layers(graph: Graph) -> Layers:
+    """Cut at Paddle's tensors. An integer kernel reaches from `Dequantize` to `Quantize`, so those are cut outside."""
+    quantised = {node.inputs[0]: node.output for node in graph.nodes if isinstance(node.op, Quantize)}
+    edge = {*graph.outputs, *(x.name for x in graph.inputs)}
+    names: dict[Value, str] = {}
+    for y in (y for node in graph.nodes for y in node.outputs):
+        value = found[1] if (found := dequantised(y)) else quantised.get(y, y)
+        if y.name and y.name not in edge and not value.is_const:
+            names.setdefault(value, y.name)
+    return Layers(graph, {name: value for value, name in names.items()})

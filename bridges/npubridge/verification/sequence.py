@@ -1,0 +1,150 @@
+"""`verify`: every stage from Paddle to the backend, compared number by number."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Mapping
+from contextlib import ExitStack
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from npubridge import emit, lowering
+from npubridge.bundle import TensorSpec
+from npubridge.bundle.manifest import StrPath
+from npubridge.errors import UsageError
+from npubridge.frontend import Model
+from npubridge.ir import Array, Graph
+from npubridge.lowering import Shapes, model_inputs
+from npubridge.pipeline import Compiled, compile, lower_model
+from npubridge.pipeline.compilation import input_spec, output_specs
+from npubridge.pipeline.graphs import as_model
+from npubridge.runtime import BackendConfig, check_inputs, parse_backend_config, read_arrays, read_inputs, repack
+from npubridge.verification.judge import Judge
+from npubridge.verification.layers import Layers
+from npubridge.verification.partitions import bundle_files, check_parts, converted_file
+from npubridge.verification.references import PaddleError, name_expected
+from npubridge.verification.results import Stage, Verification, tied
+from npubridge.verification.seeded_inputs import seeded_inputs
+from npubridge.verification.stages import Progression
+from npubridge.verification.store import Tensors
+from npubridge.verification.tolerances import FP16, INT8, UserLimits, float_tolerance, loosest
+
+if TYPE_CHECKING:
+    from npubridge.targets import Profile
+
+Arrays = StrPath | Mapping[str, Any]
+_LOSSY = {"fp16": FP16, "int8": INT8}
+_PRECISION_OPTIONS = ("precision", "calibration", "mixed_precision_config")
+
+
+def verify(
+    model: StrPath | Model,
+    target: StrPath | Profile | None = None,
+    shapes: Shapes | None = None,
+    *,
+    inputs: Arrays | None = None,
+    expected: Arrays | None = None,
+    seed: int = 0,
+    paddle_python: StrPath | None = None,
+    backend: str = "cpu",
+    backend_config: BackendConfig = (),
+    allow_fallback: bool = False,
+    tolerance: float | None = None,
+    layer_tolerance: float | None = None,
+    opset: int | None = None,
+    **options: Any,
+) -> Verification:
+    """Compare each stage with the one before. `options` are those of `convert`, or with a `target` of `compile`.
+
+    A mismatch raises nothing: see the result's `passed` and `mismatch`.
+    """
+    limits = UserLimits(layer_tolerance, tolerance)
+    _check_arguments(target, inputs, expected, paddle_python, backend, backend_config, seed)
+    model, outputs = as_model(model), list(options.get("outputs", ()))
+    for plugin in options.get("plugins", ()):
+        lowering.load_plugin(plugin)
+    feeds = seeded_inputs(model, shapes or {}, outputs, seed) if inputs is None else _read(model, shapes, inputs)
+    if target is not None:
+        shapes = {name: array.shape for name, array in feeds.items()}
+
+    def build(**chosen: Any) -> tuple[Graph, Compiled | None]:
+        if target is None:
+            return lower_model(model, shapes, **chosen), None
+        compiled = compile(model, target, shapes, opset=opset, **chosen)
+        return compiled.partitioning.graph, compiled
+
+    graph, compiled = build(**options)
+    notes: list[str] = []
+    with ExitStack() as cleanup:
+        parts = cleanup.enter_context(
+            bundle_files(compiled, backend, backend_config, allow_fallback, notes)
+            if compiled
+            else converted_file(graph, emit.DEFAULT_OPSET if opset is None else opset)
+        )
+        way = Progression(model, lowering.lower(model, shapes, outputs=outputs), feeds, limits, cleanup)
+        source = _check_converters(way, expected, paddle_python, notes)
+        exact = float_tolerance(way.lowered.graph)
+        lossy = _LOSSY.get(options.get("precision") or "")
+        unrounded = build(**{k: v for k, v in options.items() if k not in _PRECISION_OPTIONS})[0] if lossy else graph
+        way.advance("passes", lower_model(model, shapes, outputs=outputs) if compiled else unrounded, exact)
+        if compiled:
+            way.advance("legalising", unrounded, exact)
+        if lossy:
+            way.advance("precision", graph, lossy)
+        run_stages, results = check_parts(parts, feeds, limits, way.makers)
+        stages = [*way.stages, *run_stages]
+        stages.append(_end_to_end(way, stages, source, feeds, results))
+    specs = list(map(input_spec, model_inputs(model.program, {name: x.shape for name, x in feeds.items()})))
+    return Verification(model, graph, compiled, specs, seed if inputs is None else None, source, stages, notes)
+
+
+def _check_arguments(
+    target: object, inputs: object, expected: object, python: object, backend: str, config: BackendConfig, seed: int
+) -> None:
+    parse_backend_config(backend, config)
+    if target is None and (backend != "cpu" or config):
+        raise UsageError("a backend runs NPU partitions, so --backend and --backend-config need --target")
+    if expected is not None and inputs is None:
+        raise UsageError("--expected needs the --inputs from which those outputs were computed")
+    if expected is not None and python is not None:
+        raise UsageError("--expected and --paddle-python are two references. Give one of them.")
+    if seed < 0:
+        raise UsageError("--seed must not be negative")
+
+
+def _read(model: Model, shapes: Shapes | None, inputs: Arrays) -> dict[str, Array]:
+    specs: list[TensorSpec] = list(map(input_spec, model_inputs(model.program, shapes or {})))
+    return check_inputs(inputs, specs) if isinstance(inputs, Mapping) else read_inputs(inputs, specs)
+
+
+def _check_converters(
+    way: Progression, expected: Arrays | None, python: StrPath | None, notes: list[str]
+) -> str | None:
+    """Returns the reference's name, if there is one."""
+    if expected is not None:
+        source = "the expected arrays" if isinstance(expected, Mapping) else os.fspath(expected)
+        arrays = (
+            {k: np.asarray(v) for k, v in expected.items()} if isinstance(expected, Mapping) else read_arrays(expected)
+        )
+        way.against_arrays(source, name_expected(arrays, list(way.lowered.graph.outputs), way.makers, source))
+        if way.stages[0].mismatch and len(way.stages[0].mismatch.ops) > 1:
+            notes.append("To narrow it down to one op, use --paddle-python, or add inner tensors to --expected.")
+        return source
+    try:
+        return way.against_paddle(python)
+    except PaddleError as error:
+        if python is not None:
+            raise PaddleError(f"{error}. Name another --paddle-python, or give --expected.") from error
+        notes.append(f"No Paddle reference: {error}. Give --paddle-python or --expected to check the converters.")
+        return None
+
+
+def _end_to_end(way: Progression, stages: list[Stage], source: str | None, feeds: Tensors, results: Tensors) -> Stage:
+    """What the user gets, against the best reference. This also shows partitions that are wrongly connected."""
+    graph = way.lowered.graph
+    tolerance = loosest(*(stage.tolerance for stage in stages))
+    outputs = {spec.name: repack(results[spec.name], spec) for spec in output_specs(graph)}
+    judge = Judge(Layers(graph, {}), feeds, way.outputs, tolerance, way.makers)
+    found = judge.in_a_row(outputs, tied=tied(stages))
+    return Stage("end to end", source or "the converters' graph", tolerance, [], found)
