@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import shutil
 import subprocess
 import sys
 from pathlib import Path
@@ -39,11 +40,18 @@ class Tool(NamedTuple):
     output: Path
 
 
+def _remove_earlier(output: Path) -> None:
+    """So that no tool pays for freeing its last result. Some write several files with one stem."""
+    if output.is_dir():
+        shutil.rmtree(output)
+    for file in [file for file in output.parent.iterdir() if file.stem == output.stem]:
+        file.unlink()
+
+
 def launch(tool: Tool) -> Cost | None:
     """What the whole process took; None if it failed."""
     environment = {key: value for key, value in os.environ.items() if key != "PYTHONDONTWRITEBYTECODE"}
-    if tool.output.is_file():
-        tool.output.unlink()
+    _remove_earlier(tool.output)
     command: Command = [sys.executable, "-S", "-c", _LAUNCHER, *tool.command]
     status, *cost = subprocess.check_output(command, env=environment, cwd=tool.output.parent).split()
     return Cost(*map(float, cost)) if int(status) == 0 and tool.output.exists() else None

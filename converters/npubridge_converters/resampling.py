@@ -22,16 +22,20 @@ class Axis(NamedTuple):
     scale: Value | None  # if this sets the step between samples, rather than the sizes
     coordinates: Coordinates
 
-    def positions(self, g: Builder) -> Value:
-        """Where each output pixel falls in the input, rounded as in Paddle: the nearest pixel depends on it."""
+    def step(self, g: Builder) -> Value:
+        """How far apart the samples are."""
         size, new_size = g.cast(self.size, DType.FLOAT32), g.cast(self.new_size, DType.FLOAT32)
         if self.coordinates is Coordinates.ALIGN_CORNERS:
             step = g.div(g.sub(size, 1), g.maximum(g.sub(new_size, 1), 1))
         else:
             step = g.div(size, new_size) if self.scale is None else g.cast(g.div(1, self.scale), DType.FLOAT32)
-        if self.coordinates is Coordinates.PYTORCH_HALF_PIXEL:
+        if self.coordinates in (Coordinates.PYTORCH_HALF_PIXEL, Coordinates.ALIGN_CORNERS):
             step = g.select(g.compare(new_size, ">", 1), step, 0)
-        pixels = counting(g, self.new_size, DType.FLOAT32)
+        return step
+
+    def positions(self, g: Builder) -> Value:
+        """Where each output pixel falls in the input, rounded as in Paddle: the nearest pixel depends on it."""
+        step, pixels = self.step(g), counting(g, self.new_size, DType.FLOAT32)
         return g.sub(g.mul(g.add(pixels, 0.5), step), 0.5) if self.coordinates in _HALF_PIXELS else g.mul(pixels, step)
 
     def nearest(self, g: Builder) -> Value:
@@ -91,17 +95,24 @@ def resample(g: Builder, x: Value, mode: ResizeMode, axes: Sequence[Axis]) -> Va
         if axis.scale is not None:
             sampled = g.select(kept, counting(g, axis.new_size, sampled.dtype), sampled)
         if mode is ResizeMode.NEAREST:
-            y = g.gather(y, g.minimum(sampled, last), index)
+            y = _gather(g, y, g.minimum(sampled, last), index)
             continue
         floor = g.unary("floor", sampled)
         terms = []
         for offset, weight in _weights(g, mode, g.cast(g.sub(sampled, floor), y.dtype)).items():
             neighbours = g.maximum(g.minimum(g.add(g.cast(floor, DType.INT64), offset), last), 0)
-            terms.append(g.mul(g.gather(y, neighbours, index), g.along(weight, index, y.rank)))
+            terms.append(g.mul(_gather(g, y, neighbours, index), g.along(weight, index, y.rank)))
         y = terms[0]
         for term in terms[1:]:
             y = g.add(y, term)
     return g.cast(y, x.dtype)
+
+
+def _gather(g: Builder, x: Value, indices: Value, axis: int) -> Value:
+    """ONNX Runtime gathers along the last axis an element at a time, so channels go last. NPUs get static shapes."""
+    if axis < x.rank - 1 or x.is_static:
+        return g.gather(x, indices, axis)
+    return g.move_axis(g.gather(g.move_axis(x, 1, -1), indices, axis - 1), -1, 1)
 
 
 def _weights(g: Builder, mode: ResizeMode, fraction: Value) -> dict[int, Value]:
@@ -115,3 +126,22 @@ def _weights(g: Builder, mode: ResizeMode, fraction: Value) -> dict[int, Value]:
 
     far = g.mul(g.mul(fraction, rest), _CUBIC_A)
     return {-1: g.mul(far, rest), 0: near(fraction), 1: near(rest), 2: g.mul(far, fraction)}
+
+
+def smooth(g: Builder, x: Value, mode: ResizeMode, axes: Sequence[Axis]) -> Value:
+    """Interpolate with a filter that widens as the image shrinks, as Pillow does: a matrix product for each axis."""
+    for index, axis in reversed(list(enumerate(axes, 2))):
+        step = g.cast(axis.step(g), x.dtype)
+        sources, targets = (g.add(counting(g, size, x.dtype), 0.5) for size in (axis.size, axis.new_size))
+        distance = g.div(g.abs(g.sub(g.unsqueeze(sources, [1]), g.mul(targets, step))), g.maximum(step, 1))
+        if mode is ResizeMode.LINEAR:
+            weights = g.maximum(g.sub(1, distance), 0)
+        else:  # Keys's cubic with a = -0.5
+            near = g.add(g.mul(g.sub(g.mul(distance, 1.5), 2.5), g.mul(distance, distance)), 1)
+            rest = g.maximum(g.sub(2, distance), 0)
+            weights = g.select(
+                g.compare(distance, "<", 1), near, g.mul(g.mul(g.sub(1, distance), 0.5), g.mul(rest, rest))
+            )
+        weights = g.div(weights, g.reduce("sum", weights, [0]))
+        x = g.move_axis(g.matmul(g.move_axis(x, index, -1), weights), -1, index)
+    return x

@@ -144,3 +144,16 @@ def test_work_grows_in_step_with_the_graph(build):
         return len(events)
 
     assert calls(1200) < 4.5 * calls(300)
+
+
+def test_a_huge_weight_takes_factors_but_is_never_held_whole():
+    def build(g):
+        unread = Deferred(lambda: pytest.fail("the weight was read"), 1)
+        a, b, c, d = (Value(Descriptor((4096, 4096), DType.FLOAT32), data=unread) for _ in range(4))
+        x = g.input((1, 4096))
+        in_a_row = g.matmul(g.add(g.matmul(g.add(g.mul(x, 2), 1), a), 1), b)
+        return in_a_row, g.concat([g.matmul(x, c), g.matmul(x, d)], 1)
+
+    graph = build_graph(build)
+    optimise(graph)
+    assert kinds(graph) == ["Eltwise", *["FullyConnection"] * 4, "Concat"]

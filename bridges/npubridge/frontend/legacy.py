@@ -15,6 +15,7 @@ from npubridge.frontend.files import File
 from npubridge.frontend.fluid import AttrType, VarKind
 from npubridge.frontend.program import Block, Dialect, OpInfo, Program, VarInfo, VarRef
 from npubridge.frontend.protobuf_schema import ProgramDesc
+from npubridge.progress import track
 
 _UNREADABLE_WEIGHTS = (VarKind.SELECTED_ROWS, VarKind.STRING, VarKind.STRINGS, VarKind.VOCABULARY)
 
@@ -43,7 +44,7 @@ def _block(file: File, index: int, desc: Any, block_count: int) -> Block:
             {argument.name: argument.variables[:] for argument in op.outputs},
             _Attributes(file, op, block_count),
         )
-        for op in desc.ops
+        for op in track(desc.ops, "reading")
     ]
     return fluid.block(index, [_variable(file, var) for var in desc.vars], ops)
 

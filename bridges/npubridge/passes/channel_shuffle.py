@@ -44,7 +44,7 @@ def shuffle_into_weight(g: Rewriter, node: Node) -> Value | None:
     if not (shuffled.producer and g.absorb(shuffled, Reshape) and (shuffle := _read_shuffle(g, shuffled.producer))):
         return None
     layer, (x, groups, size) = read_layer(node.op, node.inputs), shuffle
-    if layer is None or layer.groups != 1 or not layer.owns_weight(g):
+    if layer is None or layer.groups != 1 or not layer.can_rework(g):
         return None
     g.share_observed_scale(shuffled, x)
     return layer._replace(x=x, weight=g.gather(layer.weight, _sources(size, groups), 1)).instead_of(g, node)

@@ -20,11 +20,11 @@ def fold_into_inputs(g: Rewriter, node: Node) -> Value | None:
     if affine.x.descriptor.quantisation is None and layer.x.descriptor.quantisation is not None:
         return None  # an integer NPU would be left without a scale for the layer's input
     x, bias = affine.x, layer.bias
-    if affine.shift is not None and _sums_whole_kernels(layer):
+    if affine.shift is not None and _sums_whole_kernels(layer) and layer.can_rework(g):
         response = _response(g, layer, affine.shift)
         bias = response if bias is None else bias + response
     elif affine.shift is not None:
-        # The padding is not shifted, so the shift stays: s * x + b = s * (x + b / s).
+        # The shift stays, since padding is not shifted: s * x + b = s * (x + b / s).
         if affine.scale is None or layer.x.descriptor.quantisation is not None:
             return None
         remainder = Affine(x, affine.axis, None, affine.shift / affine.scale)

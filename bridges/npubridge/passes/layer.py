@@ -14,6 +14,7 @@ from npubridge.passes.rewrite import Rewriter
 
 LayerOp = Convolution | Deconvolution | FullyConnection
 MAX_COPIED_BYTES = 64 << 10  # a larger weight that several layers share stays one weight
+MAX_REWORKED_BYTES = 32 << 20
 
 
 class Layer(NamedTuple):
@@ -43,6 +44,10 @@ class Layer(NamedTuple):
         return self.weight.is_const and (
             g.readers[self.weight] <= 1 or self.weight.descriptor.nbytes <= MAX_COPIED_BYTES
         )
+
+    def can_rework(self, g: Rewriter) -> bool:
+        """Whether the weight may also be summed, multiplied out or regrouped, which needs all of it in memory."""
+        return self.owns_weight(g) and self.weight.descriptor.nbytes <= MAX_REWORKED_BYTES
 
     def times(self, g: Builder, vector: Array, *, of_inputs: bool) -> Value:
         """The weight, with each input or output channel multiplied by its entry in `vector`."""

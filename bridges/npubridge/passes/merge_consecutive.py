@@ -20,7 +20,7 @@ def merge_consecutive(g: Rewriter, node: Node) -> Value | None:
     second = read_layer(node.op, node.inputs) if first else None
     if not (first and second and type(first.op) is type(second.op) and first.groups == 1 and _is_pointwise(second)):
         return None
-    if not (first.owns_weight(g) and second.owns_weight(g)) or first.x.dtype not in PRECISE:
+    if not (first.can_rework(g) and second.can_rework(g)) or first.x.dtype not in PRECISE:
         return None
     shape = shapes.static(first.weight.shape)
     taps, middle, outputs = math.prod(shape) // first.outputs, first.outputs, second.outputs

@@ -15,7 +15,7 @@ from npubridge.ir.ops.linear import FullyConnection
 from npubridge.ir.ops.pieces import Concat
 from npubridge.ir.ops.window import Window
 from npubridge.passes.affine import PRECISE, absorb_affine
-from npubridge.passes.layer import Layer, absorb_linear_layer, read_layer
+from npubridge.passes.layer import MAX_REWORKED_BYTES, Layer, absorb_linear_layer, read_layer
 from npubridge.passes.rewrite import Rewriter, Rules
 
 MAX_IDENTITY_CHANNELS = 2048
@@ -29,11 +29,11 @@ def merge_added(g: Rewriter, node: Node) -> Value | None:
     first, second = absorb_linear_layer(g, a), absorb_linear_layer(g, b)
     if first is None:
         first, second, b = second, None, a
-    if first is None or not first.owns_weight(g):
+    if first is None or not first.can_rework(g):
         return None
     if second is None:
         second = _shortcut(g, b, first)
-    if not second or second.x is not first.x or not second.owns_weight(g):
+    if not second or second.x is not first.x or not second.can_rework(g):
         return None
     if (type(first.op), first.groups, first.outputs) != (type(second.op), second.groups, second.outputs):
         return None
@@ -89,11 +89,13 @@ def merge_concatenated(g: Rewriter, node: Node) -> Value | None:
     for part in node.inputs:
         found = g.absorb(part, Operator)
         layer = read_layer(*found) if found else None
-        if layer is None or not layer.owns_weight(g) or (layers and not _are_alike(layers[0], layer)):
+        if layer is None or not layer.can_rework(g) or (layers and not _are_alike(layers[0], layer)):
             return None
         layers.append(layer)
     first = layers[0]
     if first.groups != 1 or cast(Concat, node.op).axis != first.axis:
+        return None
+    if sum(layer.weight.descriptor.nbytes for layer in layers) > MAX_REWORKED_BYTES:
         return None
     weight = g.concat([layer.weight for layer in layers], 0 if isinstance(first.op, Convolution) else 1)
     bias = None if all(layer.bias is None for layer in layers) else np.concatenate([_bias(layer) for layer in layers])

@@ -16,6 +16,7 @@ from npubridge.passes import (
     merge_scales,
     quantised_weights,
     reshapes,
+    resizes,
 )
 from npubridge.passes.rewrite import rewrite
 from npubridge.passes.transposes import sink_transposes
@@ -27,19 +28,25 @@ FOLD = [
     *fold_pads.RULES,
     *merge_consecutive.RULES,
     *fold_into_outputs.RULES,
-    *quantised_weights.SCALED,
+    *quantised_weights.RULES,
     *merge_parallel.ADDED,
     *merge_scales.RULES,
     *channel_shuffle.REMAINING,
 ]
 # A fused activation would hide a layer or a shift from the rules above.
-FINISH = [*fold_into_inputs.RULES, *fuse_activations.RULES, *merge_parallel.CONCATENATED, *reshapes.RULES]
+FINISH = [
+    *fold_into_inputs.RULES,
+    *fuse_activations.RULES,
+    *merge_parallel.CONCATENATED,
+    *reshapes.RULES,
+    *resizes.RULES,
+]
 
 
 def optimise(graph: Graph) -> None:
     """Rewrite `graph` in place into an equal one that runs faster."""
     graph.remove_dead_nodes()
-    rewrite(graph, [*RECOGNISE, *quantised_weights.REARRANGED, *common_nodes.rules()])
+    rewrite(graph, [*RECOGNISE, *common_nodes.rules()])
     sink_transposes(graph)
     rewrite(graph, FOLD)
     rewrite(graph, [*FINISH, *common_nodes.rules()])

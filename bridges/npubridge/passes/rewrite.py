@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterable, Sequence
 from typing import TypeVar
 
 from npubridge.ir import Builder, Descriptor, Dim, Graph, Node, Operator, Origin, Value, shapes
+from npubridge.progress import track
 
 OperatorT = TypeVar("OperatorT", bound=Operator)
 MAX_ORIGINS = 64  # keeps fusing a long chain or a wide fan linear
@@ -76,7 +77,7 @@ def _sweep(graph: Graph, rules: list[tuple[type[Operator], Rule]]) -> bool:
     g.readers.update(graph.outputs.values())
     by_kind: dict[type[Operator], list[Rule]] = {}
     replaced: dict[Value, Value] = {}
-    for node in graph.nodes:
+    for node in track(graph.nodes, "rewriting"):
         if replaced:
             node.inputs = [replaced.get(value, value) for value in node.inputs]
         if (kind := type(node.op)) not in by_kind:
