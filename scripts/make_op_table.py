@@ -9,24 +9,56 @@ PAGE = Path(__file__).parents[1] / "docs" / "ops.md"
 INTRODUCTION = """\
 # Supported ops
 
-Generated from the converter registry by `scripts/make_op_table.py`. An op is converted to its whole definition in
-Paddle's CPU kernel, or in Paddle-Lite's where only that has it; a mode that cannot be computed exactly is refused by
-name. In-place forms (`relu_`) come with their op. For others, [write a converter](converters.md).
+Generated from the converter registry by `scripts/make_op_table.py`. An op computes what Paddle's CPU kernel does, or
+Paddle-Lite's in a `.nb` file. In-place forms (`relu_`) come with their op. For others,
+[write a converter](converters.md).
+
+## Limits
+
+What cannot be computed exactly is refused, with the op's name:
+
+| Cause | Examples | Remedy |
+| --- | --- | --- |
+| ONNX Runtime has no kernel for the dtype | Convolution, average pooling and `erf` in float64 | Export in float32 |
+| The opset is too low | Scattering that adds or multiplies (opset 16) | The error names the lowest `--opset` |
+| A rank or an axis depends on a run-time size | `squeeze` of a dynamic dimension | `--shape` |
+| The op is in training mode | `dropout`, `rrelu` | Call `eval()` before exporting |
+
+Random ops follow Paddle's distributions, but not its stream of numbers. Sorting leaves the place of a NaN open.
 """
 
 
-def page() -> str:
+def quoted(names):
+    return ", ".join(f"`{name}`" for name in sorted(names))
+
+
+def converted():
     paddle3 = defaultdict(list)
-    for name, signature in sorted(registry().signatures.items()):
-        paddle3[signature.type].append(f"`{name}`")
-    families = defaultdict(list)
-    for op_type, converter in sorted(registry().converters.items()):
+    for name, signature in registry().signatures.items():
+        paddle3[signature.type].append(name)
+    rows = []
+    for op_type, converter in registry().converters.items():
         package, _, family = converter.convert.__module__.partition(".")
         if package == "npubridge_converters":
-            families[family].append(f"| `{op_type}` | {', '.join(paddle3[op_type])} | {family.replace('_', ' ')} |")
-    rows = [row for _, family in sorted(families.items()) for row in family]
-    header = ["| Fluid, Paddle 2 and Paddle-Lite | Paddle 3 | Family |", "| --- | --- | --- |"]
-    return "\n".join([INTRODUCTION, f"{len(rows)} op types:", "", *header, *rows, ""])
+            rows.append((family.replace("_", " "), op_type))
+    yield f"## Converted\n\n{len(rows)} op types. A family is a file in `converters/npubridge_converters/`.\n"
+    yield "| Type | Names in Paddle 3 | Family |\n| --- | --- | --- |"
+    for family, op_type in sorted(rows):
+        yield f"| `{op_type}` | {quoted(paddle3[op_type])} | {family} |"
+
+
+def refused():
+    by_reason = defaultdict(list)
+    for op_type, reason in registry().out_of_scope.items():
+        if op_type not in registry().converters:
+            by_reason[reason].append(op_type)
+    yield "\n## Refused by name\n\n| Types | The error says |\n| --- | --- |"
+    for reason, types in sorted(by_reason.items()):
+        yield f"| {quoted(types)} | {reason[0].upper()}{reason[1:]}. |"
+
+
+def page():
+    return "\n".join([INTRODUCTION, *converted(), *refused(), ""])
 
 
 if __name__ == "__main__":

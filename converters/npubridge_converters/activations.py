@@ -151,3 +151,9 @@ def _softplus(g: Builder, x: Value, beta: float, threshold: float) -> Value:
     if threshold >= _SOFTPLUS_IS_LINEAR and x.dtype is not DType.FLOAT64:
         return smooth
     return g.select(g.compare(scaled, ">", threshold), x, smooth)
+
+
+@converter("soft_relu")
+def soft_relu(op: Op, g: Builder) -> Value:
+    limit = op.float("threshold", 40.0)
+    return g.activation(g.clip(op.input("X"), -limit, limit), Mode.SOFTPLUS)

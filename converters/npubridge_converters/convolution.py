@@ -29,7 +29,11 @@ _LEFTOVERS = ("fuse_alpha", "fuse_beta", "fuse_brelu_threshold", "fuse_sigmoid",
     "conv2d",
     "depthwise_conv2d",
     "conv3d",
-    pir="conv2d|depthwise_conv2d|conv3d(Input, Filter)",
+    pir=(
+        "conv2d|depthwise_conv2d|conv3d(Input, Filter)",
+        "depthwise_conv2d_bias as depthwise_conv2d(Input, Filter, Bias)",
+        "depthwise_conv3d_bias as conv3d(Input, Filter, Bias)",
+    ),
     outputs="Output",
     ignores=_LEFTOVERS,
 )

@@ -160,15 +160,28 @@ def interpolate_linearly(op: Op, g: Builder) -> Value:
     return g.add(start, g.mul(op.input("Weight"), g.sub(op.input("Y"), start)))
 
 
+@converter("trunc_divide", pir="trunc_divide(X, Y)")
+def truncating_division(op: Op, g: Builder) -> Value:
+    return truncate(g, g.div(*aligned_operands(op, g)))
+
+
+def _has_sign_bit(g: Builder, x: Value) -> Value:
+    if x.dtype.is_float:
+        x = g.add(x, g.unary("reciprocal", x))  # which tells -0 from 0
+    return g.compare(x, "<", 0)
+
+
+@converter("copysign", pir="copysign(X, Y)")
+def copy_sign(op: Op, g: Builder) -> Value:
+    x, y = aligned_operands(op, g)
+    return g.mul(g.abs(x), g.select(_has_sign_bit(g, y), g.const(-1, x.dtype), 1))
+
+
 @converter("atan2", pir="atan2(X1, X2)")
 def atan2(op: Op, g: Builder) -> Value:
     y, x = (v if v.dtype.is_float else g.cast(v, DType.FLOAT64) for v in promote(g, op.input("X1"), op.input("X2")))
-
-    def has_sign_bit(v: Value) -> Value:
-        return g.compare(g.add(v, g.unary("reciprocal", v)), "<", 0)  # the reciprocal tells -0 from 0
-
     rise, run = g.abs(y), g.abs(x)
     slope = g.select(g.compare(rise, "==", run), g.unary("sign", rise), g.div(rise, run))  # also for 0/0 and inf/inf
     angle = g.unary("atan", slope)
-    angle = g.select(has_sign_bit(x), g.sub(math.pi, angle), angle)
-    return g.select(has_sign_bit(y), g.unary("neg", angle), angle)
+    angle = g.select(_has_sign_bit(g, x), g.sub(math.pi, angle), angle)
+    return g.select(_has_sign_bit(g, y), g.unary("neg", angle), angle)

@@ -93,3 +93,10 @@ def embedding(op: Op, g: Builder) -> Value:
     if table.array[padding : padding + 1].any():
         table = g.select(g.unsqueeze(g.compare(g.range(0, g.dim(table, 0)), "==", padding), [1]), 0, table)
     return g.gather(table, ids, 0)
+
+
+@converter("multiplex", pir="multiplex(X, Ids)")
+def multiplex(op: Op, g: Builder) -> Value:
+    """Each row comes from the candidate that `Ids` names for it."""
+    candidates, ids = op.inputs("X"), g.vector(op.input("Ids"))
+    return g.gather(g.concat(candidates, 0), g.add(g.mul(ids, g.dim(candidates[0], 0)), g.range(0, g.dim(ids, 0))), 0)

@@ -4,8 +4,8 @@ from npubridge.errors import ShapeError
 from npubridge.ir import Builder, DType, Value
 from npubridge.ir.ops.resize import Coordinates, Resize, ResizeMode, Rounding
 from npubridge.lowering import Op, converter
-from npubridge_converters.resampling import Axis, resample
-from npubridge_converters.windows import entry
+from npubridge_converters.resampling import Axis, resample, smooth
+from npubridge_converters.windows import channels_first, entry
 
 _MODES = {
     "nearest": ResizeMode.NEAREST,
@@ -14,8 +14,10 @@ _MODES = {
     "trilinear": ResizeMode.LINEAR,
     "bicubic": ResizeMode.CUBIC,
 }
+_SMOOTHED_MODES = {"bilinear": ResizeMode.LINEAR, "bicubic": ResizeMode.CUBIC}
 _OPERANDS = "(X, OutSize, SizeTensor, Scale)"
 _SIZES = ("out_d", "out_h", "out_w")
+_OVERRIDDEN = (*_SIZES, "scale", "Scale", "OutSize", "align_mode")  # each may give way to another
 
 
 @converter(
@@ -24,7 +26,7 @@ _SIZES = ("out_d", "out_h", "out_w")
         *(f"{method}_interp as {method}_interp_v2{_OPERANDS}" for method in _MODES),
         *(f"legacy_{method}_interp as {method}_interp{_OPERANDS}" for method in ("nearest", "bilinear")),
     ),
-    ignores=(*_SIZES, "scale", "Scale", "OutSize", "align_mode"),  # whichever are overridden
+    ignores=_OVERRIDDEN,
 )
 def interpolate(op: Op, g: Builder) -> Value:
     x = g.to_nchw(op.input("X"), op.layout)
@@ -39,13 +41,26 @@ def interpolate(op: Op, g: Builder) -> Value:
 
     # The first versions use a scale only to find the sizes, and so does Paddle-Lite unless it picks the nearest.
     steps_by_scale = op.type.endswith("_v2") and (mode is ResizeMode.NEAREST or not op.is_lite)
-    steps = scales if steps_by_scale and coordinates is not Coordinates.ALIGN_CORNERS else None
-    axes = [
+    axes = _axes(g, x, sizes, scales if steps_by_scale else None, coordinates)
+    factors = scales.tolist() if scales and scales.is_const and not op.has_input("OutSize") else []
+    return g.from_nchw(_resize(g, x, mode, axes, sizes, factors) or resample(g, x, mode, axes), op.layout)
+
+
+@converter("interp_antialias", pir=f"interp_antialias{_OPERANDS}", ignores=_OVERRIDDEN)
+def interpolate_without_aliasing(op: Op, g: Builder) -> Value:
+    x, mode = channels_first(op, g, "X", 2), op.choice("interp_method", _SMOOTHED_MODES, "bilinear")
+    scales = None if op.has_input("SizeTensor") else _scales(op, g, 2)
+    sizes, aligned = _sizes(op, g, x, scales), op.bool("align_corners", True)
+    coordinates = Coordinates.ALIGN_CORNERS if aligned else Coordinates.HALF_PIXEL
+    return g.from_nchw(smooth(g, x, mode, _axes(g, x, sizes, scales, coordinates)), op.layout)
+
+
+def _axes(g: Builder, x: Value, sizes: Value, scales: Value | None, coordinates: Coordinates) -> list[Axis]:
+    steps = None if coordinates is Coordinates.ALIGN_CORNERS else scales
+    return [
         Axis(g.dim(x, axis + 2), entry(g, sizes, axis), steps and entry(g, steps, axis), coordinates)
         for axis in range(x.rank - 2)
     ]
-    factors = scales.tolist() if scales and scales.is_const and not op.has_input("OutSize") else []
-    return g.from_nchw(_resize(g, x, mode, axes, sizes, factors) or resample(g, x, mode, axes), op.layout)
 
 
 def _resize(
@@ -74,7 +89,7 @@ def _coordinates(op: Op, mode: ResizeMode, rank: int) -> Coordinates:
 
 def _scales(op: Op, g: Builder, rank: int) -> Value | None:
     """A factor for each spatial axis, if the op has any. Paddle 3 works in double precision, which affects sizes."""
-    dtype = DType.FLOAT64 if op.is_pir and op.type.endswith("_v2") else DType.FLOAT32
+    dtype = DType.FLOAT64 if op.is_pir and not op.type.endswith("_interp") else DType.FLOAT32
     if op.has_input("Scale"):
         scales = g.cast(g.reshape(op.input("Scale"), [-1]), dtype)
     elif (factors := op.floats("scale", [])) and min(factors) > 0:

@@ -1,15 +1,20 @@
 """Matrix products."""
 
+from functools import reduce
+
+from npubridge.errors import ShapeError
 from npubridge.ir import ActivationMode, Builder, Value
 from npubridge.lowering import Op, converter
 from npubridge_converters.activations import parametric_relu
 from npubridge_converters.fused import fused_activation
 from npubridge_converters.reductions import scalar_or_vector
+from npubridge_converters.size_lists import with_rank
 
 _ONEDNN_SCALES = ("scale_x", "scale_y", "scale_out")
 # Paddle-Lite makes `fc` out of another op, whose attributes stay on it without effect.
 _LEFT_ON_FC = ("x_num_col_dims", "y_num_col_dims", "transpose_X", "transpose_Y", "trans_x", "trans_y", "alpha")
 _WEIGHT_PADDING = 4
+_ANY_AXIS = 9  # for `cross`: the first of size 3
 _EPILOGUES = {"none": None, "relu": ActivationMode.RELU, "gelu": ActivationMode.GELU_TANH}  # cuBLAS approximates
 
 
@@ -84,10 +89,41 @@ def matrix_times_vector(op: Op, g: Builder) -> Value:
 
 @converter("dot", pir="dot(X, Y)")
 def dot(op: Op, g: Builder) -> Value:
-    return g.reduce("sum", g.mul(op.input("X"), op.input("Y")), [-1])
+    return scalar_or_vector(op, g, g.reduce("sum", g.mul(op.input("X"), op.input("Y")), [-1]))
 
 
-@converter("addmm", pir="addmm(Input, X, Y; alpha=Alpha, beta=Beta)")
+@converter("addmm", "baddbmm", pir="addmm|baddbmm(Input, X, Y; alpha=Alpha, beta=Beta)")
 def add_product(op: Op, g: Builder) -> Value:
     product = g.mul(g.matmul(op.input("X"), op.input("Y")), op.float("Alpha", 1.0))
     return g.add(product, g.mul(op.input("Input"), op.float("Beta", 1.0)))
+
+
+@converter("multi_dot", pir="multi_dot(X)")
+def chained_product(op: Op, g: Builder) -> Value:
+    return reduce(g.matmul, op.inputs("X"))
+
+
+@converter("bilinear_tensor_product", pir="bilinear(X, Y, Weight, Bias)")
+def bilinear(op: Op, g: Builder) -> Value:
+    """x W y, with a matrix W for each output."""
+    products = g.mul(g.matmul(op.input("X"), op.input("Weight")), op.input("Y"))
+    return g.add(g.permute(g.reduce("sum", products, [2]), [1, 0]), op.optional("Bias") or 0)
+
+
+@converter("kron", pir="kron(X, Y)")
+def kronecker_product(op: Op, g: Builder) -> Value:
+    rank = max(op.input("X").rank, op.input("Y").rank)
+    x, y = (with_rank(g, op.input(name), rank) for name in "XY")
+    blocks = g.mul(g.unsqueeze(x, range(1, 2 * rank, 2)), g.unsqueeze(y, range(0, 2 * rank, 2)))
+    return g.reshape(blocks, g.mul(g.shape_of(x), g.shape_of(y)))
+
+
+@converter("cross", pir="cross(X, Y; axis=dim)")
+def cross_product(op: Op, g: Builder) -> Value:
+    x, y, axis = op.input("X"), op.input("Y"), op.int("dim", _ANY_AXIS)
+    if axis == _ANY_AXIS:
+        axis = next((axis for axis, size in enumerate(x.shape) if size == 3 or isinstance(size, str)), -1)
+        if x.shape[axis] != 3:
+            raise ShapeError(f"{x.descriptor} must have an axis of size 3, and no dynamic one before it: pass --shape")
+    x_next, x_last, y_next, y_last = (g.gather(v, order, axis) for v in (x, y) for order in ([1, 2, 0], [2, 0, 1]))
+    return g.sub(g.mul(x_next, y_last), g.mul(x_last, y_next))

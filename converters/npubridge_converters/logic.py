@@ -8,6 +8,7 @@ from npubridge.ir import Builder, DType, Value
 from npubridge.ir.ops.bitwise import Bitwise, BitwiseMode
 from npubridge.lowering import Op, converter
 from npubridge_converters.operands import aligned_operands, as_float, promote
+from npubridge_converters.reductions import scalar_or_vector
 
 _COMPARISONS = {
     "equal": "==",
@@ -24,10 +25,16 @@ _LEGACY_EQUALITY = 1e-8  # before Paddle 3, floats that are closer than this are
 def compare(op: Op, g: Builder) -> Value:
     x, y = aligned_operands(op, g)
     mode = _COMPARISONS[op.type]
+    if op.bool("fuse_greater_than", False):  # Paddle-Lite has folded a cast into it
+        return g.cast(g.compare(x, mode, y), DType.FLOAT32)
     if op.is_pir or mode not in ("==", "!=") or not (_is_fine_grained(x) and _is_fine_grained(y)):
         return g.compare(x, mode, y)
-    equal = g.logical("or", g.compare(x, "==", y), g.compare(g.abs(g.sub(x, y)), "<", _LEGACY_EQUALITY))
+    equal = _nearly_equal(g, x, y)
     return equal if mode == "==" else g.logical("not", equal)
+
+
+def _nearly_equal(g: Builder, x: Value, y: Value) -> Value:
+    return g.logical("or", g.compare(x, "==", y), g.compare(g.abs(g.sub(x, y)), "<", _LEGACY_EQUALITY))
 
 
 def _is_fine_grained(x: Value) -> bool:
@@ -35,6 +42,25 @@ def _is_fine_grained(x: Value) -> bool:
     if x.dtype not in (DType.FLOAT32, DType.FLOAT64):
         return False
     return not x.is_const or bool((np.abs(np.spacing(x.array)) < 2 * _LEGACY_EQUALITY).any())
+
+
+@converter("equal_all", pir="equal_all(X, Y)")
+def equal_all(op: Op, g: Builder) -> Value:
+    """False, and no error, where the shapes differ."""
+    x, y = promote(g, op.input("X"), op.input("Y"))
+    if x.rank != y.rank:
+        return g.const(False)
+    same_shape = g.compare(g.shape_of(x), "==", g.shape_of(y))
+    x, y = g.flatten(x), g.flatten(y)
+    count = g.minimum(g.shape_of(x), g.shape_of(y))
+    x, y = (g.slice(operand, [0], [0], count) for operand in (x, y))
+    equal = _nearly_equal(g, x, y) if _is_fine_grained(x) and not op.is_pir else g.compare(x, "==", y)
+    return g.reduce("min", g.concat([same_shape, equal], 0), [0])
+
+
+@converter("is_empty", pir="is_empty(X)")
+def is_empty(op: Op, g: Builder) -> Value:
+    return scalar_or_vector(op, g, g.compare(g.reduce("prod", g.shape_of(op.input("X")), [0]), "==", 0))
 
 
 @converter("isclose", "allclose", pir="isclose|allclose(Input, Other, rtol, atol)")

@@ -6,6 +6,7 @@ from npubridge.ir.operator import require_rank
 from npubridge.ir.ops.normalisation import InstanceNorm, LayerNorm, LocalResponseNorm
 from npubridge.lowering import Op, converter
 from npubridge_converters.fused import fused_activation
+from npubridge_converters.iteration import iterate
 from npubridge_converters.windows import channels_first
 
 
@@ -130,3 +131,20 @@ def local_response_norm(op: Op, g: Builder) -> Value:
     # Paddle scales the window's sum, and the IR its mean.
     norm = LocalResponseNorm(size, op.float("alpha", 1e-4) * size, op.float("beta", 0.75), op.float("k", 2.0))
     return g.from_nchw(g.apply(norm, channels_first(op, g, "X", 2)), op.layout)
+
+
+@converter("spectral_norm", pir="spectral_norm(Weight, U, V)")
+def spectral_norm(op: Op, g: Builder) -> Value:
+    """The weight over its largest singular value, as power iteration from `U` and `V` estimates that."""
+    weight, epsilon = op.input("Weight"), op.float("eps", 1e-12)
+    matrix, u, v = g.flatten(g.move_axis(weight, op.int("dim", 0), 0), 1), op.input("U"), op.input("V")
+
+    def unit(g: Builder, x: Value) -> Value:
+        return g.div(x, g.add(g.unary("sqrt", g.matmul(x, x)), epsilon))
+
+    def refine(g: Builder, _: Value, vectors: list[Value]) -> list[Value]:
+        v = unit(g, g.matmul(vectors[0], matrix))
+        return [unit(g, g.matmul(matrix, v)), v]
+
+    u, v = iterate(g, g.const(op.int("power_iters", 1)), [g.flatten(u), g.flatten(v)], refine)
+    return g.div(weight, g.matmul(u, g.matmul(matrix, v)))

@@ -24,8 +24,9 @@ def pad(op: Op, g: Builder) -> Value:
     return _pad(g, x, before, after, PadMode.CONSTANT, op.scalar("pad_value", x.dtype, 0.0))
 
 
-@converter("pad2d", "pad3d", pir="pad3d(X, paddings; pad_value=value)", ignores=("variable_padding",))
+@converter("pad2d", "pad3d", pir="pad3d(X, paddings; pad_value=value)", ignores=("variable_padding", "value"))
 def pad_spatial_axes(op: Op, g: Builder) -> Value:
+    """Where Paddle-Lite makes `pad2d` out of `pad3d`, `value` stays beside `pad_value`."""
     x, rank = op.input("X"), 2 if op.type == "pad2d" else 3
     require_rank(x, rank + 2)
     mode = op.choice("mode", _MODES, "constant")

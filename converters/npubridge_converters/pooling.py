@@ -1,4 +1,6 @@
-"""Maximum and average pooling."""
+"""Maximum, average and power pooling."""
+
+import math
 
 from npubridge.errors import ShapeError
 from npubridge.ir import Builder, Value, shapes
@@ -12,6 +14,7 @@ from npubridge_converters.pooling_spans import (
     max_with_indices,
     sliding_spans,
 )
+from npubridge_converters.size_lists import entries
 from npubridge_converters.windows import channels_first, entry, pad_spatial, padding_of, read_window
 
 _MODES = {"max": PoolingMode.MAX, "avg": PoolingMode.AVERAGE}
@@ -23,13 +26,13 @@ _WINDOW = ("ksize", "strides", "paddings", "padding_algorithm", "ceil_mode", "ex
 def pool(op: Op, g: Builder) -> Value:
     x, mode = channels_first(op, g, "X", 3 if "3d" in op.type else 2), op.choice("pooling_type", _MODES)
     if op.bool("global_pooling", False):
-        y = adaptive_pool(g, x, mode, [1] * (x.rank - 2))
+        y = adaptive_pool(g, x, mode, _counts(op, g, x))
     elif not op.bool("adaptive", False):
         y = _sliding_pool(op, g, x, mode)
     elif mode is PoolingMode.MAX and not op.is_lite:
         y = _first_windows(op, g, x)
     else:
-        y = adaptive_pool(g, x, mode, _kernel(op, x))
+        y = adaptive_pool(g, x, mode, _counts(op, g, x))
     return g.from_nchw(y, op.layout)
 
 
@@ -42,9 +45,8 @@ def pool(op: Op, g: Builder) -> Value:
 )
 def max_pool_with_index(op: Op, g: Builder) -> Value | dict[str, Value]:
     x = channels_first(op, g, "X", 3 if "3d" in op.type else 2)
-    is_global = op.bool("global_pooling", False)
-    if is_global or op.bool("adaptive", False):
-        counts = [1] * (x.rank - 2) if is_global else _kernel(op, x)
+    if op.bool("global_pooling", False) or op.bool("adaptive", False):
+        counts = _counts(op, g, x)
         y = adaptive_pool(g, x, PoolingMode.MAX, counts)
         spans = [adaptive_spans(g, x, axis, count) for axis, count in enumerate(counts, 2)]
     else:
@@ -58,11 +60,31 @@ def max_pool_with_index(op: Op, g: Builder) -> Value | dict[str, Value]:
     return {"Out": y, "Mask": max_with_indices(g, x, spans)} if op.is_used("Mask") else y
 
 
+@converter("lp_pool2d", pir="lp_pool2d(X, ksize; kernel_size=ksize)", ignores=("pooling_type", "exclusive"))
+def power_pool(op: Op, g: Builder) -> Value:
+    op.require("global_pooling", False)
+    op.require("adaptive", False)
+    x, order = channels_first(op, g, "X", 2), op.float("norm_type")
+    if order == math.inf:
+        return g.from_nchw(_sliding_pool(op, g, x, PoolingMode.MAX), op.layout)
+    means, _ = _pool_whole_windows(op, g, g.pow(x, order), PoolingMode.AVERAGE)
+    return g.from_nchw(g.pow(g.mul(means, math.prod(_kernel(op, x))), 1 / order), op.layout)
+
+
 def _kernel(op: Op, x: Value) -> tuple[int, ...]:
+    op.require("dilations", [1] * (x.rank - 2))
     kernel = op.ints("ksize")
     if len(kernel) != x.rank - 2 or min(kernel) < 1:
         raise ShapeError(f"ksize={kernel} must have a positive size for each spatial axis of {x.descriptor}")
     return tuple(kernel)
+
+
+def _counts(op: Op, g: Builder, x: Value) -> list[Value]:
+    """The sizes that a global or adaptive pooling gives, which may be computed at run time."""
+    counts = g.vector([1] * (x.rank - 2)) if op.bool("global_pooling", False) else op.vector("ksize")
+    if counts.shape != (x.rank - 2,) or any(isinstance(count, int) and count < 1 for count in counts.dims()):
+        raise ShapeError(f"ksize must have a positive size for each spatial axis of {x.descriptor}")
+    return entries(g, counts)
 
 
 def _first_windows(op: Op, g: Builder, x: Value) -> Value:
@@ -81,23 +103,31 @@ def _sliding_pool(op: Op, g: Builder, x: Value, mode: PoolingMode) -> Value:
     if not same and (plain := _plain(x, Pooling(mode, kernel, window, ceil, inclusive and any(window.before)))):
         return g.apply(plain, x)
 
-    # Pad to the windows' full extent, and then put each average over the divisor that Paddle gives it.
-    before, after = padding_of(g, x, kernel, window, same)
-    sizes, strides, extents = g.shape_of(x, 2), g.vector(window.strides), g.vector(kernel)
-    spare = g.sub(g.add(sizes, g.add(before, after)), extents)
-    steps = g.div(g.add(spare, g.sub(strides, 1)) if ceil else spare, strides)
-    overhang = g.maximum(g.sub(g.add(g.mul(steps, strides), extents), g.add(sizes, before)), 0)
-    padded = pad_spatial(g, x, before, overhang, LOWEST if mode is PoolingMode.MAX else 0)
-    y = g.apply(Pooling(mode, kernel, Window(window.strides, window.dilations, *[(0,) * window.rank] * 2)), padded)
+    y, before = _pool_whole_windows(op, g, x, mode)
     if mode is PoolingMode.MAX:
         return y
+    # Put each average over the divisor that Paddle gives it.
     for axis, (extent, stride) in enumerate(zip(kernel, window.strides, strict=True)):
-        lead, size = entry(g, before, axis), entry(g, sizes, axis)
+        lead, size = entry(g, before, axis), g.dim(x, axis + 2)
         spans = sliding_spans(g, g.dim(y, axis + 2), extent, stride, lead)
         # Paddle counts the leading padding's width at both ends.
         spans = spans.within(g, g.sub(0, lead), g.add(size, lead)) if inclusive else spans.within(g, 0, size)
         y = g.mul(y, g.along(g.div(extent, g.cast(spans.lengths(g), y.dtype)), axis + 2, y.rank))
     return y
+
+
+def _pool_whole_windows(op: Op, g: Builder, x: Value, mode: PoolingMode) -> tuple[Value, Value]:
+    """Pool after padding to the windows' full extent. Also returns the padding before each axis."""
+    kernel = _kernel(op, x)
+    window, same = read_window(op, x, kernel)
+    before, after = padding_of(g, x, kernel, window, same)
+    sizes, strides, extents = g.shape_of(x, 2), g.vector(window.strides), g.vector(kernel)
+    spare = g.sub(g.add(sizes, g.add(before, after)), extents)
+    steps = g.div(g.add(spare, g.sub(strides, 1)) if op.bool("ceil_mode", False) else spare, strides)
+    overhang = g.maximum(g.sub(g.add(g.mul(steps, strides), extents), g.add(sizes, before)), 0)
+    padded = pad_spatial(g, x, before, overhang, LOWEST if mode is PoolingMode.MAX else 0)
+    unpadded = Window(window.strides, window.dilations, *[(0,) * window.rank] * 2)
+    return g.apply(Pooling(mode, kernel, unpadded), padded), before
 
 
 def _plain(x: Value, wanted: Pooling) -> Pooling | None:

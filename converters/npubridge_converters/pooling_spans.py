@@ -38,16 +38,16 @@ def sliding_spans(g: Builder, count: Value, extent: int, stride: int, before: Va
     return Spans(starts, g.add(starts, extent))
 
 
-def adaptive_spans(g: Builder, x: Value, axis: int, count: int) -> Spans:
+def adaptive_spans(g: Builder, x: Value, axis: int, count: Value) -> Spans:
     size = g.dim(x, axis)
     scaled = g.mul(counting(g, count), size)
-    return Spans(g.div(scaled, count), g.div(g.add(scaled, g.add(size, count - 1)), count))
+    return Spans(g.div(scaled, count), g.div(g.add(scaled, g.add(size, g.sub(count, 1))), count))
 
 
-def adaptive_pool(g: Builder, x: Value, mode: PoolingMode, counts: Sequence[int]) -> Value:
+def adaptive_pool(g: Builder, x: Value, mode: PoolingMode, counts: Sequence[Value]) -> Value:
     """Pool each spatial axis down, or up, to its entry of `counts`."""
     reduction = "max" if mode is PoolingMode.MAX else "mean"
-    if max(counts) == 1:
+    if all(count.scalar() == 1 for count in counts):
         return g.reduce(reduction, x, range(2, x.rank), keep=True)
     rank = len(counts)
     kernel, strides = [1] * rank, [1] * rank
@@ -55,7 +55,7 @@ def adaptive_pool(g: Builder, x: Value, mode: PoolingMode, counts: Sequence[int]
         spans = adaptive_spans(g, x, axis, count)
         if regular := _extent_and_stride(g, spans):
             kernel[axis - 2], strides[axis - 2] = regular
-        elif count == 1:
+        elif count.scalar() == 1:
             x = g.reduce(reduction, x, [axis], keep=True)
         elif mode is PoolingMode.MAX:
             x = g.reduce("max", g.gather(x, spans.members(g), axis), [axis + 1])

@@ -2,6 +2,7 @@
 
 from npubridge.errors import ShapeError
 from npubridge.ir import Builder, DType, Value, normalise_axis
+from npubridge.ir.ops.indexed import NonZero
 from npubridge.lowering import Op, converter
 
 
@@ -24,6 +25,14 @@ def triangle(op: Op, g: Builder) -> Value:
     return g.select(kept, x, 0)
 
 
+@converter("tril_indices", "triu_indices", pir="tril_indices|triu_indices()", outputs="out")
+def triangle_indices(op: Op, g: Builder) -> Value:
+    lower = op.type == "tril_indices"
+    rows, columns = (op.vector(name, [0]) for name in (("rows", "cols") if lower else ("row", "col")))
+    inside = _row_to_column(g, rows, ">=" if lower else "<=", columns, op.int("offset", 0))
+    return g.cast(g.apply(NonZero(), inside), op.dtype("dtype", DType.INT64))
+
+
 def _diagonal(g: Builder, x: Value, offset: int) -> Value:
     """A diagonal of the last two axes."""
     row, column, columns = max(-offset, 0), max(offset, 0), g.dim(x, -1)
@@ -32,22 +41,41 @@ def _diagonal(g: Builder, x: Value, offset: int) -> Value:
     return g.gather(g.flatten(x, -2), g.add(g.mul(g.add(steps, row), columns), g.add(steps, column)), -1)
 
 
-@converter("diagonal", pir="diagonal(Input)")
+@converter("diagonal", "trace", pir="diagonal|trace(Input)")
 def diagonal(op: Op, g: Builder) -> Value:
     x = op.input("Input")
     axes = [normalise_axis(op.int(name, default), x.rank) for name, default in (("axis1", 0), ("axis2", 1))]
-    return _diagonal(g, g.permute(x, [axis for axis in range(x.rank) if axis not in axes] + axes), op.int("offset", 0))
+    if op.type == "trace" and not op.is_pir:  # Paddle 2 takes the earlier axis for the rows
+        axes.sort()
+    y = _diagonal(g, g.permute(x, _ending_with(axes, x.rank)), op.int("offset", 0))
+    return g.reduce("sum", y, [-1]) if op.type == "trace" else y
+
+
+def _ending_with(axes: list[int], rank: int) -> list[int]:
+    return [axis for axis in range(rank) if axis not in axes] + axes
+
+
+def _on_diagonal(g: Builder, x: Value, offset: int, elsewhere: Value) -> Value:
+    """Square matrices with the last axis of `x` as a diagonal."""
+    leading = [0] * (x.rank - 1)
+    by_column = g.pad(x, [*leading, max(offset, 0)], [*leading, max(-offset, 0)])
+    size = g.dim(by_column, -1)
+    return g.select(_row_to_column(g, size, "==", size, offset), g.unsqueeze(by_column, [-2]), elsewhere)
+
+
+@converter("diag_embed", pir="diag_embed(Input)")
+def diag_embed(op: Op, g: Builder) -> Value:
+    x = op.input("Input")
+    y = _on_diagonal(g, x, op.int("offset", 0), g.const(0, x.dtype))
+    axes = [normalise_axis(op.int(name, default), y.rank) for name, default in (("dim1", -2), ("dim2", -1))]
+    return g.permute(y, map(_ending_with(axes, y.rank).index, range(y.rank)))
 
 
 @converter("diag_v2", pir="diag(X)")
 def diag(op: Op, g: Builder) -> Value:
     """The diagonal of a matrix, or the matrix that has a vector as its diagonal."""
     x, offset, padding = op.input("X"), op.int("offset", 0), op.scalar("padding_value", op.input("X").dtype, 0.0)
-    if x.rank == 2:
-        return _diagonal(g, x, offset)
-    by_column = g.pad(g.flatten(x), [max(offset, 0)], [max(-offset, 0)])
-    size = g.dim(by_column, 0)
-    return g.select(_row_to_column(g, size, "==", size, offset), by_column, padding)
+    return _diagonal(g, x, offset) if x.rank == 2 else _on_diagonal(g, g.flatten(x), offset, padding)
 
 
 @converter("one_hot_v2", "one_hot", pir="one_hot as one_hot_v2(X, depth)", ignores=["allow_out_of_range"])

@@ -26,11 +26,22 @@ def closed_range(op: Op, g: Builder) -> Value:
 
 @converter("linspace", pir="linspace(Start, Stop, Num)")
 def linspace(op: Op, g: Builder) -> Value:
+    dtype = op.dtype("dtype", DType.FLOAT32)
+    return g.cast(_evenly_spaced(op, g, dtype), dtype)
+
+
+@converter("logspace", pir="logspace(Start, Stop, Num, Base)")
+def logspace(op: Op, g: Builder) -> Value:
+    dtype = op.dtype("dtype", DType.FLOAT32)
+    return g.cast(g.pow(g.cast(op.scalar("Base", dtype), DType.FLOAT64), _evenly_spaced(op, g, dtype)), dtype)
+
+
+def _evenly_spaced(op: Op, g: Builder, dtype: DType) -> Value:
     """Paddle counts the first half up from the start and the rest down from the stop, in double precision."""
-    dtype, count = op.dtype("dtype", DType.FLOAT32), op.scalar("Num", DType.INT64)
+    count = op.scalar("Num", DType.INT64)
     start, stop = (g.cast(op.scalar(name, dtype), DType.FLOAT64) for name in ("Start", "Stop"))
     index, last = g.range(0, count), g.sub(count, 1)
     step = g.div(g.sub(stop, start), g.cast(g.maximum(last, 1), DType.FLOAT64))
     up = g.add(start, g.mul(step, g.cast(index, DType.FLOAT64)))
     down = g.sub(stop, g.mul(step, g.cast(g.sub(last, index), DType.FLOAT64)))
-    return g.cast(g.select(g.compare(index, "<", g.maximum(g.div(count, 2), 1)), up, down), dtype)
+    return g.select(g.compare(index, "<", g.maximum(g.div(count, 2), 1)), up, down)

@@ -1,10 +1,9 @@
-"""Reductions over axes, norms and running sums."""
+"""Reductions over axes, and norms."""
 
 import math
 from collections.abc import Sequence
 
 from npubridge.ir import Builder, DType, Value, normalise_axis, shapes
-from npubridge.ir.ops.reduce import CumSum
 from npubridge.lowering import Op, converter
 from npubridge_converters.operands import promote
 
@@ -24,6 +23,10 @@ def _reduce(op: Op, g: Builder, mode: str, x: Value) -> Value:
     return _mean(g, x, axes, keep) if mode == "mean" else g.reduce(mode, x, axes, keep=keep)
 
 
+def _count(g: Builder, x: Value, axes: Sequence[int]) -> Value:
+    return g.cast(g.reduce("prod", g.vector([g.dim(x, axis) for axis in axes]), [0]), x.dtype)
+
+
 def _mean(g: Builder, x: Value, axes: Sequence[int], keep: bool) -> Value:
     """The mean of nothing is NaN, but 0 in ONNX Runtime."""
     sizes = [x.shape[normalise_axis(axis, x.rank)] for axis in axes]
@@ -31,8 +34,7 @@ def _mean(g: Builder, x: Value, axes: Sequence[int], keep: bool) -> Value:
         return g.cast(g.add(g.reduce("sum", g.cast(x, DType.FLOAT32), axes, keep=keep), math.nan), x.dtype)
     is_list_of_rows = x.rank <= 2 and not shapes.is_static(sizes)  # which, unlike an image, a filter may leave empty
     if x.dtype in (DType.FLOAT32, DType.FLOAT64) and is_list_of_rows:
-        count = g.reduce("prod", g.vector([g.dim(x, axis) for axis in axes]), [0])
-        return g.div(g.reduce("sum", x, axes, keep=keep), g.cast(count, x.dtype))
+        return g.div(g.reduce("sum", x, axes, keep=keep), _count(g, x, axes))
     return g.reduce("max" if x.dtype is DType.BOOL else "mean", x, axes, keep=keep)
 
 
@@ -43,9 +45,13 @@ def scalar_or_vector(op: Op, g: Builder, result: Value) -> Value:
     return result
 
 
-@converter("reduce_sum", pir="sum(X, dim; keepdim=keep_dim, dtype=out_dtype)", ignores=_DTYPES)
+@converter(
+    "reduce_sum", "nansum", pir="sum|nansum(X, dim; axis=dim, keepdim=keep_dim, dtype=out_dtype)", ignores=_DTYPES
+)
 def reduce_sum(op: Op, g: Builder) -> Value:
     x = op.input("X")
+    if op.type == "nansum":
+        x = g.select(g.compare(x, "==", x), x, 0)
     widens = x.dtype in (DType.BOOL, DType.INT32) and not op.is_lite
     dtype = op.dtype("out_dtype", DType.INT64 if widens else x.dtype)
     terms = g.cast(x, dtype)
@@ -96,7 +102,17 @@ def log_sum_exp(op: Op, g: Builder) -> Value:
     axes = _axes(op, x, "axis")
     largest = g.reduce("max", x, axes, keep=True)
     result = g.add(largest, g.unary("log", g.reduce("sum", g.unary("exp", g.sub(x, largest)), axes, keep=True)))
-    return result if op.bool("keepdim", False) else g.squeeze(result, axes)
+    return scalar_or_vector(op, g, result if op.bool("keepdim", False) else g.squeeze(result, axes))
+
+
+@converter("var", "std", pir="var|std(X)", ignores=("unbiased",))  # `correction` says it too
+def variance(op: Op, g: Builder) -> Value:
+    x = op.input("X")
+    wide, axes = g.cast(x, DType.FLOAT32) if x.dtype.itemsize < 4 else x, _axes(op, x, "axis")
+    centred = g.sub(wide, g.reduce("mean", wide, axes, keep=True))
+    squares = g.reduce("sum", g.mul(centred, centred), axes, keep=op.bool("keepdim", False))
+    result = g.div(squares, g.maximum(g.sub(_count(g, wide, axes), op.float("correction", 1.0)), 0))
+    return g.cast(g.unary("sqrt", result) if op.type == "std" else result, x.dtype)
 
 
 def _norm(g: Builder, x: Value, order: float, axes: Sequence[int], keep: bool) -> Value:
@@ -128,16 +144,13 @@ def frobenius_norm(op: Op, g: Builder) -> Value:
 @converter("dist", pir="dist(X, Y)")
 def distance(op: Op, g: Builder) -> Value:
     difference = g.sub(*promote(g, op.input("X"), op.input("Y")))
-    return _norm(g, difference, op.float("p", 2.0), range(difference.rank), keep=False)
+    return scalar_or_vector(op, g, _norm(g, difference, op.float("p", 2.0), range(difference.rank), keep=False))
 
 
-@converter("cumsum", pir="cumsum(X, axis)")
-def cumsum(op: Op, g: Builder) -> Value:
-    x, axis, flatten = op.input("X"), op.int("axis", -1), op.bool("flatten", False)
-    terms = g.flatten(x) if flatten or not x.rank else x
-    running = CumSum(normalise_axis(axis, terms.rank), op.bool("exclusive", False), op.bool("reverse", False))
-    sums = g.apply(running, terms)
-    if running.exclusive and not op.is_lite:
-        # Paddle copies a tensor of one element, whatever the mode.
-        sums = g.select(g.compare(g.reduce("prod", g.shape_of(terms), [0]), "==", 1), terms, sums)
-    return sums if flatten or x.rank else g.reshape(sums, [])
+@converter("cos_sim")
+def cosine_similarity(op: Op, g: Builder) -> dict[str, Value]:
+    """Of each row of `X` with the same row of `Y`, or with its only one."""
+    x, y = (g.flatten(op.input(name), 1) for name in "XY")
+    x_norm, y_norm = (_norm(g, rows, 2, [1], keep=True) for rows in (x, y))
+    similarity = g.div(g.reduce("sum", g.mul(x, y), [1], keep=True), g.mul(x_norm, y_norm))
+    return {"Out": similarity, "XNorm": x_norm, "YNorm": y_norm}

@@ -1,8 +1,8 @@
 """Random tensors. They follow Paddle's distributions, but not its stream of numbers."""
 
-from npubridge.ir import Builder, DType, Value
+from npubridge.ir import Builder, DType, Value, normalise_axis
 from npubridge.ir.ops.generation import Distribution, Random
-from npubridge.ir.ops.ranking import TopK
+from npubridge.ir.ops.ranking import ArgReduce, TopK
 from npubridge.lowering import Op, converter
 from npubridge_converters.fill import batch_size_like
 
@@ -76,3 +76,18 @@ def multinomial(op: Op, g: Builder) -> Value:
     waits = g.sub(0, g.unary("log", _draw(op, g, Distribution.UNIFORM, shape, DType.FLOAT64)))
     _, drawn = g.apply_many(TopK(weights.rank - 1), g.div(weights, waits), count)
     return g.squeeze(drawn, [-1]) if replaces else drawn
+
+
+@converter("gumbel_softmax", pir="gumbel_softmax(X)")
+def gumbel_softmax(op: Op, g: Builder) -> Value:
+    x = op.input("X")
+    axis, uniform = (
+        normalise_axis(op.int("axis", -1), x.rank),
+        _draw(op, g, Distribution.UNIFORM, g.shape_of(x), x.dtype),
+    )
+    noise = g.unary("log", g.sub(0, g.unary("log", g.maximum(uniform, 1e-5))))
+    logits = g.div(g.sub(x, g.cast(noise, x.dtype)), op.float("temperature", 1.0))
+    if not op.bool("hard", False):
+        return g.softmax(logits, axis)
+    classes = g.along(g.range(0, g.dim(x, axis)), axis, x.rank)
+    return g.cast(g.compare(g.apply(ArgReduce(axis, keep=True), logits), "==", classes), x.dtype)

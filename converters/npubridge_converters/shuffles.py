@@ -1,7 +1,7 @@
 """Ops that move an image's elements between its channels, its pixels and its frames, in four dimensions at most."""
 
 from npubridge.errors import ShapeError
-from npubridge.ir import END, Builder, DType, Value, normalise_axis
+from npubridge.ir import END, Builder, DType, Sizes, Value, normalise_axis
 from npubridge.ir.ops.resize import DepthToSpace
 from npubridge.lowering import Op, converter
 from npubridge_converters.windows import channels_first, size_times
@@ -45,7 +45,7 @@ def space_to_depth(op: Op, g: Builder) -> Value:
     """Darknet's reorg layer: despite the name it moves depth to space, and only then takes the opposite shape."""
     x, block = channels_first(op, g, "X", 2), op.int("blocksize", 2)
     spread = g.apply(DepthToSpace(block), _interleave_channels(g, x, block**2))
-    shape = [0, size_times(g, x, [1], block**2), _share(g, x, 2, block), _share(g, x, 3, block)]
+    shape: Sizes = [0, size_times(g, x, [1], block**2), _share(g, x, 2, block), _share(g, x, 3, block)]
     return g.from_nchw(g.reshape(spread, shape), op.layout)
 
 

@@ -51,10 +51,15 @@ def sign(op: Op, g: Builder) -> Value:
     return g.unary("sign", op.input("X"))
 
 
-@converter("floor", "ceil", pir="floor|ceil(X)")
-def floor_or_ceil(op: Op, g: Builder) -> Value:
+@converter("negative")
+def negative(op: Op, g: Builder) -> Value:
+    return g.unary("neg", op.input("X"))
+
+
+@converter("floor", "ceil", "rint", pir="floor|ceil|rint(X)")
+def whole_number(op: Op, g: Builder) -> Value:
     x = op.input("X")
-    return g.unary(op.type, x) if x.dtype.is_float else x
+    return g.unary("round" if op.type == "rint" else op.type, x) if x.dtype.is_float else x
 
 
 @converter("trunc", pir="trunc(X)")

@@ -11,6 +11,11 @@ def image(d, channels, sizes, layout="NCHW", dtype="float32", batch=None, **opti
     return d.input([batch, channels, *sizes], dtype, dynamic=[0, *range(2, rank)], **options)
 
 
+def some_channels(d):
+    """ONNX Runtime has other kernels for channels that fill its vectors."""
+    return 16 if d.chance(0.25) else d.int(1, 2)
+
+
 def padding(d, rank, most=2):
     """In each form that convolutions and pooling take."""
     return d.choice(d.ints(rank, 0, most), d.ints(2 * rank, 0, most), 0, "SAME", "VALID")

@@ -8,7 +8,9 @@ import paddle
 from paddle import static
 
 from differential.draws import Draw, flatten
-from differential.saved_models import CPU, VERSION, run_saved_model, strip_call_stacks
+from differential.saved_models import CPU, VERSION, run_saved_model, strip_call_stacks, strip_default_attributes
+
+OLD_FILE_SHARE = 0.2
 
 
 class PaddleDraw(Draw):
@@ -85,6 +87,8 @@ class PaddleDraw(Draw):
             (self._save_layer if self.case.dygraph else self._save_graph)(prefix)
         if VERSION == 2:
             strip_call_stacks(model_folder / "inference.pdmodel")
+            if self.chance(OLD_FILE_SHARE):
+                strip_default_attributes(model_folder / "inference.pdmodel")
         return run_saved_model(model_folder / "inference", self.feeds)
 
     def _save_layer(self, prefix):

@@ -72,6 +72,11 @@ def prelu_per_element(d):
     return d.op("prelu", {"X": d.input(shape, dynamic=[0]), "Alpha": d.weight([1, *shape[1:]])}, mode="element")
 
 
+@case(version=2, keep=1)
+def soft_relu(d):
+    return d.op("soft_relu", {"X": d.input(d.shape(), d.dtype("float64"))}, threshold=d.choice(40.0, 1.5))
+
+
 @formula
 def relu_clipped(d):
     x, limit = d.input(d.shape()), d.real(0.5, 2)

@@ -3,17 +3,25 @@
 import numpy as np
 
 from differential.harness import F, case, formula
-from differential.images import LAYOUTS, image, padding
+from differential.images import LAYOUTS, image, padding, some_channels
 
 
 @case(keep=4)
 def convolution(d):
     rank, groups = d.choice(1, 2, 2, 2, 3), d.int(1, 3)
-    layout, channels = d.choice(*LAYOUTS[rank]), groups * d.int(1, 2)
+    layout, channels = d.choice(*LAYOUTS[rank]), groups * some_channels(d)
     x = image(d, channels, d.ints(rank, 5, 7), layout)
-    weight = d.operand([groups * d.int(1, 2), channels // groups, *d.ints(rank, 1, 3)], dynamic=False)
+    weight = d.operand([groups * some_channels(d), channels // groups, *d.ints(rank, 1, 3)], dynamic=False)
+    bias = d.operand(weight.shape[:1], dynamic=False) if d.flag() else None
     strides, dilations = d.ints(rank, 1, 3), d.ints(rank, 1, 2) if d.flag() else 1
-    return getattr(F, f"conv{rank}d")(x, weight, None, strides, padding(d, rank), dilations, groups, layout)
+    return getattr(F, f"conv{rank}d")(x, weight, bias, strides, padding(d, rank), dilations, groups, layout)
+
+
+@case
+def depthwise_convolution(d):
+    channels, layout = d.choice(3, 16), d.choice(*LAYOUTS[2])
+    x, weight = image(d, channels, d.ints(2, 4, 6), layout), d.weight([channels * d.int(1, 2), 1, *d.ints(2, 1, 4)])
+    return F.conv2d(x, weight, None, d.ints(2, 1, 2), padding(d, 2, 4), 1, channels, layout)
 
 
 @case(dynamic=False, keep=1)
@@ -28,7 +36,7 @@ def transposed_convolution(d):
     x = image(d, channels, d.ints(rank, 3, 5), layout)
     weight = d.weight([channels, d.int(1, 2), *d.ints(rank, 1, 4)])
     strides, dilations = d.ints(rank, 1, 3), d.ints(rank, 1, 2)
-    extra = [d.int(0, stride - 1) for stride in strides] if d.flag() else 0
+    extra = [d.int(0, stride - 1 + d.chance(0.1)) for stride in strides] if d.flag() else 0
     options = {"groups": groups, "dilation": dilations, "data_format": layout}
     return getattr(F, f"conv{rank}d_transpose")(x, weight, None, strides, padding(d, rank), extra, **options)
 

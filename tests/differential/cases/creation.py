@@ -113,6 +113,26 @@ def diagonals(d):
 
 
 @case
+def trace_and_diag_embed(d):
+    shape, offset = d.shape(2, 3, low=2), d.int(-2, 2)
+    x = d.input(shape, d.dtype())
+    return paddle.trace(x, offset, *d.axes(len(shape), 2, 2)), paddle.diag_embed(
+        x, offset, *d.permutation(len(shape) + 1)[:2]
+    )
+
+
+@case(keep=1)
+def triangle_indices(d):
+    arguments = (*d.ints(2, 1, 4), d.int(-2, 2), d.choice("int32", "int64"))
+    return paddle.tril_indices(*arguments), paddle.triu_indices(*arguments)
+
+
+@case
+def logspace(d):
+    return paddle.logspace(d.real(), d.real(), d.maybe_tensor(d.int(1, 9)), d.real(1, 9), d.dtype("float64"))
+
+
+@case
 def linspace(d):
     dtype = d.dtype()
     bounds = [d.maybe_tensor(d.real(-9, 9) if "float" in dtype else d.int(-20, 20), dtype) for _ in range(2)]
@@ -164,6 +184,12 @@ def noise(d):
 def drawn_indices(d):
     weights = d.input(np.tile(np.float32([0.5, 0, 3, 1, 1.5]), (500, 1)))
     return paddle.randperm(1000), paddle.multinomial(weights, 2), paddle.multinomial(weights, 3, replacement=True)
+
+
+@case(compare=same_distribution, keep=1)
+def gumbel_softmax(d):
+    logits = d.input(np.tile(np.float32([0.5, -1, 2]), (500, 1)))
+    return [F.gumbel_softmax(logits, d.real(0.5, 2), hard)[:, 2] for hard in (False, True)]
 
 
 @formula(compare=same_distribution)

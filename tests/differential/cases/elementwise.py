@@ -1,5 +1,7 @@
 """Arithmetic on two or more tensors, or on a tensor and numbers."""
 
+from functools import partial
+
 import numpy as np
 
 from differential.harness import case, close, formula, paddle
@@ -43,6 +45,34 @@ def atan2(d):
     return paddle.atan2(d.input(shape, dtype, special=special), d.input(shape, dtype, special=special))
 
 
+@case(version=3)
+def copysign(d):
+    dtype = d.dtype()
+    return paddle.copysign(*operands(d, dtype, [0, -0.0, np.inf, -np.inf] if "float" in dtype else [0]))
+
+
+@case(version=3)
+def truncating_division(d):
+    return paddle.divide(*operands(d, d.dtype(), nonzero=True), rounding_mode="trunc")
+
+
+@case(version=3, keep=3)
+def in_place(d):
+    """Whatever read the tensor before keeps the old values, and whatever reads it afterwards has the new."""
+    x, y, ops = d.input([2, 3]) * 2, d.input([2, 3], nonzero=True), paddle._C_ops
+    before = x + 1
+    d.choice(
+        *(partial(getattr(ops, f"{name}_"), x) for name in ("relu", "tanh", "exp", "floor", "sigmoid", "square")),
+        *(partial(getattr(ops, f"{name}_"), x, y) for name in ("add", "subtract", "multiply", "divide", "remainder")),
+        partial(ops.scale_, x, 2.0, 1.0, True),
+        partial(ops.clip_, x, -1.0, 1.0),
+        partial(ops.softmax_, x, -1),
+        partial(ops.tril_, x, 0),
+        partial(ops.cumsum_, x, 1, False, False, False),
+    )()
+    return before, x - 1
+
+
 @case
 def mixed_dtypes(d):
     shape = d.shape()
@@ -57,10 +87,23 @@ def boolean_arithmetic(d):
     return x + y, x * y
 
 
-@case(version=3, compare=close(2e-3))
+@formula(compare=close(4e-3))
 def half_precision(d):
-    x, y = (paddle.cast(operand, "float16") for operand in operands(d, "float32", nonzero=True))
-    return x + y, x / y, paddle.maximum(x, y), paddle.scale(x, 0.3, 1), paddle.sum(x), x == y
+    """Paddle computes in float16 only on a GPU."""
+    x, y = (d.input([2, 3], "float16", 0.5, 2) for _ in "xy")
+    one, both = {"X": x}, {"X": x, "Y": y}
+    return [
+        d.op("elementwise_add", both, x + y),
+        d.op("elementwise_div", both, x / y),
+        d.op("elementwise_max", both, np.maximum(x, y)),
+        d.op("equal", both, x == y),
+        d.op("matmul_v2", both, x @ y.T, trans_y=True),
+        d.op("scale", one, x * np.float16(0.3) + 1, scale=0.3, bias=1.0),
+        d.op("reduce_sum", one, x.sum(1), dim=[1]),
+        d.op("softmax", one, np.exp(x) / np.exp(x).sum(1, keepdims=True)),
+        d.op("hard_swish", one, x * (x + 3) / 6),
+        d.op("arg_max", one, x.argmax(1), axis=1),
+    ]
 
 
 @case

@@ -22,7 +22,8 @@ def basic_index(d, shape):
         if d.chance(0.35):
             position = d.int(-size, size - 1)
             return d.tensor(position) if d.chance(0.3) else position
-        start, end = (d.choice(None, None, d.int(-size - 1, size + 1)) for _ in range(2))
+        last = size + 1 if d.version == 3 else size - 1  # From beyond the end, Paddle 2 gives uninitialised memory.
+        start, end = (d.choice(None, None, d.int(-size - 1, last)) for _ in range(2))
         return slice(start, end, d.choice(None, None, 2, -1, -2))
 
     count = d.int(1, len(shape))
@@ -51,8 +52,10 @@ def strided_slice(d):
     shape = d.shape(1, 3, high=6)
     axes = d.permutation(len(shape))[: d.int(1, 2)]
     starts, ends, steps = bounds(d, len(axes)), bounds(d, len(axes)), [d.choice(1, 2, -1, -2, -3) for _ in axes]
-    if d.version == 2:  # It crashes on a backward slice whose start is past the end of the axis, or whose end is.
-        d.assume(all(step > 0 or end < shape[axis] for axis, end, step in zip(axes, ends, steps, strict=True)))
+    if d.version == 2:  # It rejects bounds in the wrong order, and misbehaves if both are past the end of the axis.
+        for index, (axis, step) in enumerate(zip(axes, steps, strict=True)):
+            low, high = sorted((starts[index], ends[index]), key=lambda bound: bound + shape[axis] * (bound < 0))
+            starts[index], ends[index] = (min(low, shape[axis] - 1), high)[:: 1 if step > 0 else -1]
     return paddle.strided_slice(d.input(shape, d.dtype()), axes, *map(d.maybe_tensor, (starts, ends, steps)))
 
 
@@ -231,3 +234,10 @@ def embedding(d):
 def lookup_table(d):
     ids, table = d.input([*d.shape(1, 2), 1], "int64", 0, 3), d.weight([4, 3])
     return d.op("lookup_table", {"W": table, "Ids": ids}, padding_idx=d.int(-1, 3))
+
+
+@case
+def multiplex(d):
+    shape, count, dtype = d.shape(2, 3), d.int(2, 3), d.dtype()
+    candidates = [d.input(shape, dtype, dynamic=False) for _ in range(count)]
+    return paddle.multiplex(candidates, d.input([shape[0], 1], "int32", 0, count - 1, dynamic=False))

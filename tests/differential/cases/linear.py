@@ -120,3 +120,51 @@ def einsum(d):
     terms = equation.partition("->")[0].replace("...", ".").split(",")
     shapes = [[n for label in term for n in sizes.get(label) or d.broadcastable(batch)] for term in terms]
     return paddle.einsum(equation, *(d.input(shape, dtype) for shape in shapes))
+
+
+@case(version=3)
+def baddbmm(d):
+    batch, rows, inner, columns = d.ints(4, 1, 3)
+    shapes = ([d.choice(1, batch), rows, columns], [batch, rows, inner], [batch, inner, columns])
+    return paddle.baddbmm(*(d.input(shape, dynamic=False) for shape in shapes), beta=d.real(), alpha=d.real())
+
+
+@case
+def multi_dot(d):
+    sizes = d.ints(d.int(3, 5), 1, 3)
+    shapes = [sizes[index : index + 2] for index in range(len(sizes) - 1)]
+    shapes[0], shapes[-1] = shapes[0][d.int(0, 1) :], shapes[-1][: d.int(1, 2)]
+    return paddle.linalg.multi_dot([d.input(shape, dynamic=False) for shape in shapes])
+
+
+@case
+def bilinear(d):
+    batch, outputs, left, right = d.ints(4, 1, 3)
+    x, y = (d.input([batch, width], dynamic=[0]) for width in (left, right))
+    return F.bilinear(x, y, d.weight([outputs, left, right]), d.weight([1, outputs]) if d.flag() else None)
+
+
+@case
+def kron(d):
+    dtype = d.dtype()
+    return paddle.kron(d.input(d.shape(0, 3, high=3), dtype), d.operand(d.shape(0, 3, high=2), dtype))
+
+
+@case
+def cross(d):
+    shape, dtype = d.shape(1, 3), d.dtype()
+    axis = d.axis(len(shape))
+    shape[axis] = 3
+    return paddle.cross(*(d.input(shape, dtype, dynamic=False) for _ in "xy"), d.choice(9, axis))
+
+
+@formula
+def flash_attention(d):
+    """Paddle has no CPU kernel for it."""
+    length, shared, causal = d.int(1, 4), d.int(1, 2), d.flag()
+    q, k, v = (d.input([2, length, heads, 3], dynamic=[0]) for heads in (2 * shared, shared, shared))
+    mask = d.input([2, 1, length, length]) if d.flag() else None
+    scores = np.einsum("bqhd,bkhd->bhqk", q, k.repeat(2, 2)) / np.sqrt(3) + (0 if mask is None else mask)
+    weights = np.exp(scores) * (np.tri(length) if causal else 1)
+    y = np.einsum("bhqk,bkhd->bqhd", weights / weights.sum(-1, keepdims=True), v.repeat(2, 2))
+    return d.op("flash_attn", {"q": q, "k": k, "v": v, "attn_mask": mask}, {"out": np.float32(y)}, causal=causal)

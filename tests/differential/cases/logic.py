@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from differential.harness import case, paddle
+from differential.harness import case, formula, paddle
 
 SPECIAL = {"float32": [0, 1e-9, np.inf, np.nan], "float64": [0, 1e-9, np.inf], "int64": [2**62, 2**62 + 1]}
 
@@ -62,3 +62,17 @@ def where(d):
     shape, dtype = d.shape(), d.dtype()
     condition = d.input(d.broadcastable(shape), "bool")
     return paddle.where(condition, d.input(shape, dtype), d.operand(d.broadcastable(shape), dtype))
+
+
+@case
+def equal_all_and_is_empty(d):
+    dtype = d.dtype("float64", "int64")
+    array = d.array(d.shape(0, 2, low=0, high=2), dtype, 0, 1)
+    x, y = d.input(array), d.input(d.choice(array, array, array.T, array.ravel(), np.ones_like(array)))
+    return paddle.equal_all(x, y), paddle.is_empty(x)
+
+
+@formula
+def comparison_with_a_cast(d):
+    x, y = d.input(d.shape(1)), d.weight([1])
+    return d.op("greater_than", {"X": x, "Y": y}, np.float32(x > y), fuse_greater_than=True)

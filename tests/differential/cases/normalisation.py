@@ -109,3 +109,13 @@ def dropout(d):
     x, mode = d.input(d.shape(2), d.dtype("float64")), d.choice("upscale_in_train", "downscale_in_infer")
     share = d.real(0.1, 0.9)
     return F.dropout(x, d.maybe_tensor(share, "float32") if d.version == 3 else share, training=False, mode=mode)
+
+
+@case
+def spectral_norm(d):
+    shape, axis, rounds = d.shape(2), d.int(0, 1), d.int(1, 3)
+    weight = d.operand(shape, nonzero=True, dynamic=False)
+    u, v = (d.weight([size], low=0.5) for size in (shape[axis], math.prod(shape) // shape[axis]))
+    if d.version == 3:
+        return paddle._C_ops.spectral_norm(weight, u, v, axis, rounds, 1e-3)
+    return d.op("spectral_norm", {"Weight": weight, "U": u, "V": v}, dim=axis, power_iters=rounds, eps=1e-3)

@@ -1,6 +1,8 @@
-"""The largest, smallest and distinct elements, and sorting."""
+"""The largest, smallest and middle elements, and sorting."""
 
-from differential.harness import case, paddle
+import numpy as np
+
+from differential.harness import case, formula, paddle
 
 
 @case
@@ -35,14 +37,27 @@ def sort(d):
 
 
 @case
-def unique(d):
-    shape = d.shape(0, 3)
-    x = d.input(d.array(shape, "int32", -1, 1).astype(d.dtype()))
-    axis = d.choice(None, d.axis(len(shape))) if shape else None
-    return paddle.unique(x, d.flag(), d.flag(), d.flag(), axis, d.choice("int32", "int64"))
+def kthvalue(d):
+    shape = d.shape()
+    axis = d.axis(len(shape))
+    return paddle.kthvalue(
+        d.input(shape, d.dtype(), distinct=True), d.int(1, shape[axis] if shape else 1), axis, d.flag()
+    )
 
 
-@case(version=2)
-def unique_unsorted(d):
-    x = d.input([d.int(1, 9)], "int64", -2, 2)
-    return d.op("unique", {"X": x}, {"Out": "int64", "Index": "int32"}, dtype=2)
+@case(version=3, keep=3)
+def median(d):
+    shape, dtype = d.shape(), d.dtype()
+    x = d.input(shape, dtype, distinct=True, special=[np.nan] if "float" in dtype and d.chance(0.3) else ())
+    return paddle.median(x, d.choice(None, d.axis(len(shape))), d.flag(), d.choice("avg", "min"))
+
+
+@formula
+def extremes_with_index(d):
+    """Paddle has them only for GPUs."""
+    shape, keep, results = d.shape(1), d.flag(), []
+    x, axis = d.input(shape, distinct=True), d.axis(len(shape))
+    for name in ("max", "min"):
+        values, indices = (getattr(np, prefix + name)(x, axis, keepdims=keep) for prefix in ("", "arg"))
+        results += d.op(f"{name}_with_index", {"X": x}, {"Out": values, "Indices": indices}, dim=axis, keepdim=keep)
+    return results

@@ -1,8 +1,8 @@
-"""Reductions over axes, norms and running sums."""
+"""Reductions over axes, and norms."""
 
 import numpy as np
 
-from differential.harness import case, paddle
+from differential.harness import case, formula, paddle
 
 LARGE = {"int32": [2**30 + 1, -(2**30)], "int64": [2**55 + 1, -(2**55) - 3, 2**31 + 5, 2**32 + 1]}
 
@@ -72,18 +72,18 @@ def dist(d):
     return paddle.dist(x, y, d.choice(0, 1, 2, 3.5, np.inf, -np.inf))
 
 
-@case
-def cumsum(d):
-    shape = d.shape()
-    return paddle.cumsum(
-        d.input(shape, d.dtype("float64", "int16", "int32", "int64")), d.choice(None, d.axis(len(shape)))
-    )
+@case(version=3)
+def statistics_as_single_ops(d):
+    """Only Paddle's builds for GPUs write these."""
+    shape, keep, correction, ops = d.shape(1, low=2), d.flag(), d.choice(0.0, 1.0, 1.5), paddle._C_ops
+    x, holed, axes = d.input(shape, d.dtype("float64")), d.input(shape, special=[np.nan]), d.axes(len(shape), 0)
+    spreads = [spread(x, axes, keep, bool(correction), correction) for spread in (ops.var, ops.std)]
+    return spreads, ops.nansum(holed, axes, paddle.base.core.DataType.UNDEFINED, keep)
 
 
-@case
-def cumsum_modes(d):
-    shape, exclusive, reverse = d.shape(1, high=d.choice(1, 4, 4)), d.flag(), d.flag()
-    x, axis = d.input(shape, d.dtype()), d.axis(len(shape))
-    if d.version == 2:
-        return d.op("cumsum", {"X": x}, axis=axis, exclusive=exclusive, reverse=reverse)
-    return paddle._C_ops.cumsum(x, axis, False, exclusive, reverse)
+@formula
+def cos_sim(d):
+    rows, columns = d.ints(2, 1, 4)
+    x, y = d.input([rows, columns], nonzero=True), d.operand([d.choice(1, rows), columns], nonzero=True)
+    lengths = np.linalg.norm(x, axis=1, keepdims=True) * np.linalg.norm(y, axis=1, keepdims=True)
+    return d.op("cos_sim", {"X": x, "Y": y}, (x * y).sum(1, keepdims=True) / lengths)

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from differential.harness import case, paddle
+from differential.harness import case, formula, paddle
 
 DTYPES = ("bool", "uint8", "int8", "int16", "int32", "int64", "float16", "float32", "float64")
 
@@ -58,3 +58,19 @@ def cast(d):
 @case
 def logit(d):
     return paddle.logit(d.input(d.shape(), d.dtype("float64"), -0.2, 1.2, special=[0, 1]), d.choice(None, 1e-3, 0.2))
+
+
+@case(version=3, keep=1)
+def rint(d):
+    return paddle._C_ops.rint(d.input(d.shape(), d.dtype("float64"), special=[0.5, -1.5, 2.5]))
+
+
+@case(keep=1)
+def conjugate_of_real_numbers(d):
+    return paddle.conj(d.input(d.shape(), d.dtype()))
+
+
+@formula
+def negative(d):
+    x = d.input(d.shape())
+    return d.op("negative", {"X": x}, -x)

@@ -35,7 +35,7 @@ def _by_last_axis(indices: Array) -> tuple[Array, ...]:
 
 
 def _along(indices: Array, axis: int) -> tuple[Array, ...]:
-    coordinates = list(np.indices(indices.shape, sparse=True))
+    coordinates: list[Array] = list(np.indices(indices.shape, sparse=True))
     coordinates[axis] = indices
     return tuple(coordinates)
 

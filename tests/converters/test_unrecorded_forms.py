@@ -1,0 +1,49 @@
+"""Forms of ops that Paddle's CPU build cannot run, or that are too large to record."""
+
+import numpy as np
+import onnxruntime
+import pytest
+
+import npubridge
+from npubridge.errors import UnsupportedError
+from support.legacy_model import op, save_model
+from support.pir_model import data, fetch, parameter, pir_op, save_pir, tensor
+
+
+def convert_and_run(model, **inputs):
+    npubridge.convert(model, model / "model.onnx")
+    return onnxruntime.InferenceSession(model / "model.onnx").run(None, inputs)[0]
+
+
+@pytest.mark.parametrize("rank", [2, 3])
+def test_a_depthwise_convolution_with_its_bias(tmp_path, rank):
+    ones, weight, bias = [1] * rank, np.float32([2, 3]), np.float32([10, 20])
+    window = {"strides": ones, "dilations": ones, "paddings": [0] * rank, "groups": 2}
+    ops = [
+        parameter(1, "w", tensor(2, 1, *ones)),
+        parameter(2, "b", tensor(2)),
+        data(3, "x", tensor(1, 2, *ones)),
+        pir_op(f"1.depthwise_conv{rank}d_bias", [3, 1, 2], {4: tensor(1, 2, *ones)}, **window),
+        fetch(4),
+    ]
+    model = save_pir(tmp_path, ops, {"w": weight.reshape(2, 1, *ones), "b": bias})
+    assert convert_and_run(model, x=np.ones([1, 2, *ones], "f")).ravel().tolist() == [12, 23]
+
+
+def test_a_matrix_too_large_to_unroll_is_inverted_in_a_loop(tmp_path):
+    x = np.random.default_rng(0).normal(size=(70, 70))
+    model = save_model(tmp_path, [op("inverse", {"Input": "x"}, {"Output": "out"})], {"x": x}, ["out"])
+    np.testing.assert_allclose(convert_and_run(model, x=x), np.linalg.inv(x), atol=1e-9)
+
+
+@pytest.mark.parametrize(
+    ("op_type", "attrs", "message"),
+    [
+        ("fft_r2c", {}, "fft_r2c: it works on complex numbers"),
+        ("pool2d", {"pooling_type": "max", "ksize": [2, 2], "dilations": [2, 2]}, r"dilations=\[2, 2\] is not"),
+    ],
+)
+def test_refusals_name_their_cause(tmp_path, op_type, attrs, message):
+    ops = [op(op_type, {"X": "x"}, {"Out": "out"}, **attrs)]
+    with pytest.raises(UnsupportedError, match=message):
+        convert_and_run(save_model(tmp_path, ops, {"x": np.zeros([1, 1, 4, 4], "f")}, ["out"]))
