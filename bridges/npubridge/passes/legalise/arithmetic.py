@@ -31,7 +31,7 @@ def function_by_identity(g: Rewriter, node: Node) -> Value | None:
 
 def _is_float(node: Node, *modes: EltwiseMode) -> bool:
     """Whether `node` is one of `modes` on floats, with no fused activation."""
-    return node.op in map(Eltwise, modes) and node.output.dtype.is_float
+    return any(node.op == Eltwise(mode) for mode in modes) and node.output.dtype.is_float
 
 
 def power_multiplied_out(g: Rewriter, node: Node) -> Value | None:

@@ -10,7 +10,6 @@ from msgspec.structs import astuple, replace
 
 from npubridge.ir import Node, Value
 from npubridge.ir.ops.convolution import Convolution, Deconvolution
-from npubridge.ir.ops.linear import FullyConnection
 from npubridge.ir.ops.resize import Coordinates, Resize, ResizeMode
 from npubridge.ir.ops.window import Window
 from npubridge.passes.legalise.axes import sizes
@@ -33,10 +32,8 @@ def volume_as_images(g: Rewriter, node: Node) -> Value | None:
     op, (x, weight, *bias) = cast(Convolution, node.op), node.inputs
     if x.rank != 5 or op.activation:
         return None
-    (stride, dilation, before, after), window = (
-        [setting[0] for setting in astuple(op.window)],
-        Window(*(setting[1:] for setting in astuple(op.window))),
-    )
+    stride, dilation, before, after = (setting[0] for setting in astuple(op.window))
+    window = Window(*(setting[1:] for setting in astuple(op.window)))
     batch, channels, depth, *area = sizes(node.output)
     planes = g.pad(g.move_axis(x, 2, 1), [0, before, 0, 0, 0], [0, after, 0, 0, 0])
     terms = []
@@ -55,9 +52,9 @@ def bias_afterwards(g: Rewriter, node: Node) -> Value | None:
     return g.add(g.apply(op, x, weight), g.along(bias[0], 1, x.rank))
 
 
-def connection_as_product(g: Rewriter, node: Node) -> Value | None:
-    x, weight, *bias = node.inputs
-    return None if cast(FullyConnection, node.op).activation else reduce(g.add, bias, g.matmul(x, weight))
+def _every(steps: tuple[int, ...]) -> tuple[slice, ...]:
+    """The index of every so many elements along the spatial axes."""
+    return tuple(slice(None, None, step) for step in (1, 1, *steps))
 
 
 def dilation_as_zeros(g: Rewriter, node: Node) -> Value | None:
@@ -66,7 +63,7 @@ def dilation_as_zeros(g: Rewriter, node: Node) -> Value | None:
     if max(window.dilations) == 1 or not weight.is_const:
         return None
     spread = np.zeros((*sizes(weight)[:2], *window.reach(sizes(weight)[2:])), weight.dtype.numpy)
-    spread[(..., *(slice(None, None, step) for step in window.dilations))] = weight.array
+    spread[_every(window.dilations)] = weight.array
     return g.apply(replace(op, window=replace(window, dilations=(1,) * window.rank)), x, g.const(spread), *bias)
 
 
@@ -76,7 +73,7 @@ def _spaced_out(g: Rewriter, x: Value, strides: tuple[int, ...]) -> Value:
         return x
     repeated = g.apply(Resize(ResizeMode.NEAREST, Coordinates.ASYMMETRIC, scales=tuple(map(float, strides))), x)
     kept = np.zeros((1, 1, *sizes(repeated)[2:]), x.dtype.numpy)
-    kept[(..., *(slice(None, None, stride) for stride in strides))] = 1
+    kept[_every(strides)] = 1
     return g.mul(repeated, g.const(kept))
 
 
@@ -104,5 +101,4 @@ RULES: Rules = [
     (Convolution, volume_as_images),
     (Deconvolution, dilation_as_zeros),
     (Deconvolution, transposed_as_plain),
-    (FullyConnection, connection_as_product),
 ]
