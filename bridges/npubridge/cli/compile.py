@@ -14,6 +14,7 @@ def add_arguments(parser: ArgumentParser) -> None:
     report_option.add(parser)
     options.add_backend_config(parser)
     options.add_split_options(parser, required=True)
+    options.add_precision_options(parser)
     options.add_model_options(parser)
 
 
@@ -26,8 +27,8 @@ def execute(args: Namespace) -> None:
     model = options.load_model(args)
     check_bundle_output(args.output, model.files)
     report_option.check(args, model, args.output)
-    arguments = options.model_arguments(args, model) | options.split_arguments(args)
+    arguments = options.model_arguments(args, model) | options.split_arguments(args) | options.precision_arguments(args)
     compiled = compile(model, args.target, opset=args.opset, **arguments)
     compiled.save(args.output, precompile=args.precompile, backend_config=args.backend_config)
-    text.show([*text.describe_split(compiled.target.name, compiled.summary), f"Wrote {args.output}"])
+    text.show([*text.describe_compiled(compiled), f"Wrote {args.output}"])
     report_option.write(args, compiled)

@@ -3,7 +3,7 @@
 from argparse import ArgumentParser, ArgumentTypeError, Namespace
 from pathlib import Path
 
-from npubridge.cli import options
+from npubridge.cli import options, text
 from npubridge.errors import UsageError
 
 
@@ -11,6 +11,7 @@ def add_arguments(parser: ArgumentParser) -> None:
     parser.add_argument("model", metavar="MODEL", nargs="?", help=options.MODEL_HELP)
     parser.add_argument("-o", "--output", "--save_file", "-s", required=True, metavar="FILE.onnx")
     parser.add_argument("--opset", "--opset_version", "-ov", type=int, default=17, help="11 to 21 (default: 17)")
+    options.add_precision_options(parser)
     options.add_model_options(parser)
     add = parser.add_argument_group("as in Paddle2ONNX").add_argument
     add("--model_dir", "-m", metavar="FOLDER")
@@ -34,5 +35,7 @@ def execute(args: Namespace) -> None:
     args.model = folder / (args.model_filename or "")
     args.params = folder / args.params_filename if args.params_filename else args.params
     model = options.load_model(args)
-    arguments = options.model_arguments(args, model)
-    convert(model, args.output, opset=args.opset, check=args.enable_onnx_checker, **arguments)
+    arguments = options.model_arguments(args, model) | options.precision_arguments(args)
+    report = convert(model, args.output, opset=args.opset, check=args.enable_onnx_checker, **arguments)
+    if args.precision in ("fp16", "int8"):
+        text.show(text.describe_precision(report))

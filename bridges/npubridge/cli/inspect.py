@@ -20,6 +20,7 @@ def add_arguments(parser: ArgumentParser) -> None:
     form.add_argument("--ir", action="store_true", help="print the NPU IR instead")
     report_option.add(parser)
     options.add_split_options(parser, required=False)
+    options.add_precision_options(parser)
     options.add_model_options(parser)
 
 
@@ -28,7 +29,8 @@ def execute(args: Namespace) -> int:
 
     model = options.load_model(args)
     report_option.check(args, model)
-    found = inspect(model, args.target, **options.model_arguments(args, model), **options.split_arguments(args))
+    arguments = options.model_arguments(args, model) | options.split_arguments(args) | options.precision_arguments(args)
+    found = inspect(model, args.target, **arguments)
     if args.json:
         print(_json(found))
     else:
@@ -54,6 +56,7 @@ def _json(found: Inspection) -> str:
     }
     if found.compiled:
         facts |= {"target": found.compiled.target.name, "partitioning": found.compiled.summary}
+        facts["precision"] = found.compiled.precision
     return json.dumps(to_builtins(facts), indent=2)
 
 
@@ -81,4 +84,4 @@ def _listing(found: Inspection) -> Iterator[str]:
     if found.unsupported:
         yield found.unsupported
     elif found.compiled:
-        yield from text.describe_split(found.compiled.target.name, found.compiled.summary)
+        yield from text.describe_compiled(found.compiled)

@@ -13,6 +13,7 @@ if TYPE_CHECKING:
 
 MODEL_HELP = "a model's folder, program file or .tar"
 _SPLIT_OPTIONS = ("partition_config", "min_subgraph_macs", "max_subgraphs")
+_PRECISION_OPTIONS = ("precision", "calibration", "mixed_precision_config")
 
 
 def add_model_options(parser: ArgumentParser) -> None:
@@ -34,6 +35,13 @@ def add_split_options(parser: ArgumentParser, *, required: bool) -> None:
         help="leave smaller subgraphs on the host (default: the profile's)",
     )
     add("--max-subgraphs", type=int, metavar="N", help="keep only the N largest NPU subgraphs")
+
+
+def add_precision_options(parser: ArgumentParser) -> None:
+    add = parser.add_argument_group("precision").add_argument
+    add("--precision", choices=("fp32", "fp16", "int8"), help="default: the model's own; fp32 drops its quantisation")
+    add("--calibration", metavar="DIR", help="typical inputs, as one .npz or .npy file for each sample")
+    add("--mixed-precision-config", metavar="FILE", help="ops to keep in float32, in Paddle-Lite's syntax")
 
 
 def add_backend_config(parser: ArgumentParser) -> None:
@@ -68,6 +76,10 @@ def split_arguments(args: Namespace) -> dict[str, Any]:
     if given and args.target is None:
         raise UsageError(f"--{next(iter(given)).replace('_', '-')} needs --target")
     return given
+
+
+def precision_arguments(args: Namespace) -> dict[str, Any]:
+    return {name: value for name in _PRECISION_OPTIONS if (value := getattr(args, name)) is not None}
 
 
 def backend_arguments(args: Namespace) -> dict[str, Any]:

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
     from npubridge.partition import HostOp, Summary
+    from npubridge.pipeline import Compiled, PrecisionReport
 
 _CONTROL = re.compile(r"[\x00-\x09\x0b-\x1f\x7f-\x9f]")
 
@@ -41,6 +42,38 @@ def size(nbytes: int) -> str:
 def _share(part: int, whole: int, noun: str) -> str:
     # Rounded down, so that 100% means all.
     return f"{part:,} of {counted(whole, noun)}" + (f" ({1000 * part // whole / 10:g}%)" if whole else "")
+
+
+def describe_compiled(compiled: Compiled) -> Iterator[str]:
+    name = compiled.target.name
+    yield from describe_split(name, compiled.summary)
+    if not compiled.precision.as_saved:
+        yield from describe_precision(compiled.precision)
+    elif compiled.target.quantisation:
+        yield "Precision: the model's own quantisation. --precision int8 also puts the ops in between into integers."
+    else:
+        yield (
+            f"The model is quantised and {name} computes only in float, so the result stays Paddle's. "
+            "--precision fp32 drops the quantisation, to move more onto the NPU."
+        )
+
+
+def describe_precision(report: PrecisionReport) -> Iterator[str]:
+    if report.precision == "fp32":
+        return
+    ops = ", ".join(f"{counted(count, 'op')} in {dtype}" for dtype, count in report.ops.items())
+    yield f"Precision {report.precision}: {ops or 'no op is on the NPU, so none has changed'}"
+    if any(dtype.endswith("int16") for dtype in report.ops):
+        yield "  Activations have 16 bits where 8 would harm the result. Weights have 8 everywhere."
+    if report.out_of_range:
+        yield f"  In float32, since float16 cannot hold their numbers: {', '.join(dict.fromkeys(report.out_of_range))}"
+    reference = "the model as it was quantised" if report.was_quantised else "the float model"
+    if report.errors:
+        inputs = counted(report.samples, "calibration sample") if report.samples else "one random input"
+        yield f"Error against {reference} (relative L2, on {inputs}):"
+        yield from table((name, f"{error:.2%}") for name, error in report.errors.items())
+    elif not report.samples:
+        yield f"To measure the error against {reference}, give typical inputs with --calibration."
 
 
 def describe_split(target: str, summary: Summary) -> Iterator[str]:

@@ -30,9 +30,9 @@ def to_onnx(graph: Graph, opset: int = DEFAULT_OPSET) -> onnx.ModelProto:
     return onnx.ModelProto.FromString(stream.getvalue())
 
 
-def save(graph: Graph, file: Path, opset: int = DEFAULT_OPSET) -> list[Path]:
+def save(graph: Graph, file: Path, opset: int = DEFAULT_OPSET, *, native_half: bool = False) -> list[Path]:
     """Write the model, one block of weights at a time. Returns the external data files beside it: one past 2 GiB."""
-    built = skeleton(graph, opset)
+    built = skeleton(graph, opset, native_half)
     size = built.model.ByteSize() + sum(len(name) + x.descriptor.nbytes + 256 for name, x in built.constants.items())
     side_files = [_move_out(built, file)] if size > MAX_INLINE_BYTES else []
     with file.open("wb") as stream:

@@ -10,6 +10,7 @@ import msgspec
 from npubridge.ir import DType
 
 TABLE_FILE = Path(__file__).with_name("kernels.json")
+WITHOUT_HALF = ("Range", "NonMaxSuppression", "QuantizeLinear")  # ONNX itself gives these no float16
 
 # Types that hold every value of the key, in order of preference.
 _WIDER = {

@@ -30,10 +30,10 @@ def check_opset(opset: int) -> None:
         raise UsageError(f"opset {opset} is not supported: choose one from {OPSETS[0]} to {OPSETS[-1]}")
 
 
-def skeleton(graph: Graph, opset: int) -> Skeleton:
+def skeleton(graph: Graph, opset: int, native_half: bool = False) -> Skeleton:
     check_opset(opset)
     try:
-        return _skeleton(graph, opset)
+        return _skeleton(graph, opset, native_half)
     except InexpressibleError as error:
         raise _advice(graph, opset, error) from None
 
@@ -55,8 +55,8 @@ def _advice(graph: Graph, opset: int, error: InexpressibleError) -> UnsupportedE
     return error
 
 
-def _skeleton(graph: Graph, opset: int) -> Skeleton:
-    writer, names = Writer(opset), Names()
+def _skeleton(graph: Graph, opset: int, native_half: bool = False) -> Skeleton:
+    writer, names = Writer(opset, native_half), Names()
     inputs = [Wire(names.claim(value.name or "input"), value.dtype) for value in graph.inputs]
     results = writer.write(graph, inputs)
     outputs = _name_outputs(writer, graph, inputs, results, names)

@@ -48,8 +48,10 @@ class Writer:
 
     node: Node
 
-    def __init__(self, opset: int) -> None:
+    def __init__(self, opset: int, native_half: bool = False) -> None:
+        """With `native_half`, float16 is left to the device. ONNX Runtime then widens it for the CPU by itself."""
         self.opset = opset
+        self._native_half = native_half
         self.nodes: list[OnnxNode] = []
         self.constants: dict[Wire, Value] = {}
         self._node_names = Names()
@@ -149,6 +151,8 @@ class Writer:
         return wire if x.dtype is dtype else self.append("Cast", [wire], [dtype], {"to": dtype.to("onnx")})[0]
 
     def has_kernel(self, op_type: str, dtype: DType) -> bool:
+        if self._native_half and dtype is DType.FLOAT16 and op_type not in kernels.WITHOUT_HALF:
+            dtype = DType.FLOAT32
         return dtype in kernels.dtypes(op_type, self.opset)
 
     def require(self, opset: int) -> None:

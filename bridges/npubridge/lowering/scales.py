@@ -14,7 +14,7 @@ import numpy as np
 from npubridge.errors import ModelError
 from npubridge.frontend import OpInfo, Program
 from npubridge.ir import Array, Builder, DType, Value
-from npubridge.ir.ops.quantisation import Dequantize, dequantised
+from npubridge.ir.ops.quantisation import dequantised, real_weight
 
 if TYPE_CHECKING:
     from npubridge.lowering.op import Op
@@ -92,9 +92,7 @@ def _weight(g: Builder, info: OpInfo, x: Value, scales: Array, *, by_output: boo
             )
         axis = x.shape.index(scales.size)
     weight = g.dequantize(x, scales, axis)
-    if x.rank == 1 and x.is_const and weight.producer and isinstance(bias := weight.producer.op, Dequantize):
-        return g.const(bias.real(weight.producer.inputs[0].array))
-    return weight
+    return (x.rank == 1 and real_weight(weight)) or weight  # a bias is of no use in integers
 
 
 def scaled_results(op: Op, results: Results, first: str) -> Results:

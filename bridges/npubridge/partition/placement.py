@@ -6,6 +6,8 @@ from collections.abc import Callable
 
 from npubridge.errors import UsageError
 from npubridge.ir import Graph, Node, Value
+from npubridge.partition.groups import Groups
+from npubridge.partition.postprocessing import postprocessing
 from npubridge.partition.stages import Stages, alternatives, boundary_bytes, crossings, earliest_stages, npu_macs
 from npubridge.partition.subgraphs import Partitioning, cut
 from npubridge.targets import HOST_MARK, Profile, Rejection
@@ -13,6 +15,10 @@ from npubridge.targets import HOST_MARK, Profile, Rejection
 # Whether the NPU takes a node: True, False, or the reason why not.
 Predicate = Callable[[Node], bool | str]
 _FORCED = Rejection("the partition config forces it onto the host", "remove its line from the config")
+_POSTPROCESSING = Rejection(
+    "it is post-processing, whose reshapes the vendor's compiler may move to the CPU",
+    "a profile with host_postprocessing = false",
+)
 
 
 def partition(
@@ -28,10 +34,12 @@ def partition(
         min_subgraph_macs = profile.min_subgraph_macs if profile else 0
     if min_subgraph_macs < 0 or (max_subgraphs or 0) < 0:
         raise UsageError("--min-subgraph-macs and --max-subgraphs must not be negative")
-    placement = _Placement(graph, target, min_subgraph_macs, max_subgraphs)
-    stages = placement.settle()
+    groups = Groups(graph, {node: reasons for node in graph.nodes if (reasons := _rejections(target, node))})
+    placement = _Placement(groups, target, min_subgraph_macs, max_subgraphs)
+    bare_stages = placement.settle()
+    stages, reasons = groups.dress(bare_stages, placement.on_host)
     subgraphs = cut(graph, stages, pack=profile is not None and profile.boundary_4d)
-    return Partitioning(graph, subgraphs, placement.on_host, boundary_bytes(graph, stages))
+    return Partitioning(graph, subgraphs, reasons, boundary_bytes(groups.bare, bare_stages))
 
 
 def _rejections(target: Profile | Predicate, node: Node) -> list[Rejection]:
@@ -45,11 +53,13 @@ def _rejections(target: Profile | Predicate, node: Node) -> list[Rejection]:
 
 
 class _Placement:
-    def __init__(self, graph: Graph, target: Profile | Predicate, min_macs: int, max_subgraphs: int | None) -> None:
-        self.graph = graph
+    def __init__(self, groups: Groups, target: Profile | Predicate, min_macs: int, max_subgraphs: int | None) -> None:
+        self.graph = groups.bare
         self.min_macs = min_macs
         self.max_subgraphs = max_subgraphs
-        self.on_host = {node: reasons for node in graph.nodes if (reasons := _rejections(target, node))}
+        self.on_host = groups.rejected
+        if isinstance(target, Profile) and target.host_postprocessing:
+            self.on_host.update((node, [_POSTPROCESSING]) for node in postprocessing(self.graph, self.on_host))
         self.boundary_rejections: Callable[[Value], list[Rejection]] = (
             target.boundary_rejections if isinstance(target, Profile) else lambda value: []
         )

@@ -7,8 +7,9 @@ from typing import Literal
 from msgspec import Struct
 from msgspec.structs import replace
 
-from npubridge.ir import Builder, Graph, Node, Value, nchw_shape, shapes
+from npubridge.ir import Builder, Graph, Node, Operator, Value, nchw_shape, shapes
 from npubridge.ir.names import Names
+from npubridge.ir.ops.quantisation import Quantize, dequantised, quantised_weight, round_trip
 from npubridge.partition.stages import Stages, is_npu
 from npubridge.targets import Rejection
 
@@ -60,7 +61,7 @@ def _boundary_names(graph: Graph, stages: Stages) -> dict[Value, str]:
     taken = Names([*names.values(), *graph.outputs])
     for node in graph.nodes:
         for x in node.inputs:
-            if x.producer and x not in names and stages[x.producer] != stages[node]:
+            if x.producer and x not in names and stages[x.producer] != stages[node] and not quantised_weight(x):
                 names[x] = taken.claim(x.name or f"{x.producer.label}/{x.producer.op.kind}")
     return names
 
@@ -71,11 +72,20 @@ def _copy(nodes: list[Node], results: dict[str, Value], names: dict[Value, str],
     copies: dict[Value, Value] = {}
 
     def local(value: Value) -> Value:
-        if not value.is_const and value not in copies:
+        if value not in copies and (weight := quantised_weight(value)):
+            copies[value] = repeated(value, *weight)
+        elif not value.is_const and value not in copies:
             shape = nchw_shape(value.shape) if pack else value.shape
             inputs.append(Value(replace(value.descriptor, shape=shape), names[value]))
             copies[value] = g.reshape(inputs[-1], shapes.static(value.shape)) if pack else inputs[-1]
+            if round_trip(value) and (found := dequantised(value)):
+                quantize = Quantize(found[0].quantisation)  # it crosses in float, on which this rounds nothing
+                copies[value] = repeated(value, found[0], repeated(value, quantize, copies[value]))
         return copies.get(value, value)
+
+    def repeated(value: Value, op: Operator, x: Value) -> Value:
+        g.origins = value.producer.origins if value.producer else ()
+        return g.apply(op, x)
 
     for node in nodes:
         operands = list(map(local, node.inputs))

@@ -1,37 +1,16 @@
-"""What folds into a float weight folds into a quantised one: its integers move, and its scales take the factors."""
+"""A scale after a layer with a quantised weight goes into the scales of that weight. Its integers stay."""
 
 from __future__ import annotations
 
-import math
-
 import numpy as np
 
-from npubridge.ir import Node, Value, shapes
+from npubridge.ir import Node, Value
 from npubridge.ir.ops.convolution import Convolution
 from npubridge.ir.ops.eltwise import Eltwise
 from npubridge.ir.ops.quantisation import quantised_weight
-from npubridge.ir.ops.shaping import Permute, Reshape, Squeeze, Unsqueeze
 from npubridge.passes.affine import read_affine
 from npubridge.passes.layer import MAX_COPIED_BYTES, absorb_linear_layer
 from npubridge.passes.rewrite import Rewriter, Rules
-
-
-def rearrange_integers(g: Rewriter, node: Node) -> Value | None:
-    x, *steering = node.inputs
-    if not (found := quantised_weight(x)) or not node.output.is_static or not all(y.is_const for y in steering):
-        return None
-    quantisation, axis = found[0].quantisation, found[0].quantisation.axis
-    if axis is not None:
-        axis = node.op.order.index(axis) if isinstance(node.op, Permute) else _same_axis(x, axis, node.output)
-        if axis is None:
-            return None
-    return g.dequantize(g.apply(node.op, found[1], *steering), np.array(quantisation.scales), axis)
-
-
-def _same_axis(x: Value, axis: int, reshaped: Value) -> int | None:
-    old, new = shapes.static(x.shape), shapes.static(reshaped.shape)
-    wanted = old[axis], math.prod(old[:axis])
-    return next((each for each, size in enumerate(new) if (size, math.prod(new[:each])) == wanted), None)
 
 
 def fold_into_scales(g: Rewriter, node: Node) -> Value | None:
@@ -53,5 +32,4 @@ def fold_into_scales(g: Rewriter, node: Node) -> Value | None:
     return layer._replace(weight=weight, bias=affine.of(layer.bias)).instead_of(g, node)
 
 
-REARRANGED: Rules = [(kind, rearrange_integers) for kind in (Permute, Reshape, Squeeze, Unsqueeze)]
-SCALED: Rules = [(Eltwise, fold_into_scales)]
+RULES: Rules = [(Eltwise, fold_into_scales)]

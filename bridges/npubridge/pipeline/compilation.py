@@ -5,6 +5,7 @@ from __future__ import annotations
 import shlex
 from collections import Counter
 from collections.abc import Iterator
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Unpack
 
@@ -18,8 +19,9 @@ from npubridge.errors import UsageError
 from npubridge.frontend import Model
 from npubridge.ir import Graph, Value
 from npubridge.lowering import Shapes, model_inputs
-from npubridge.pipeline.graphs import GraphOptions, as_model, lower_model
+from npubridge.pipeline.graphs import GraphOptions, as_model, optimised_graph
 from npubridge.pipeline.op_configs import PARTITION_VARIABLE, read_op_config
+from npubridge.pipeline.precision import PrecisionReport, PrecisionRequest
 
 if TYPE_CHECKING:
     from npubridge.partition import Partitioning, Summary
@@ -34,6 +36,7 @@ class Compiled(Struct):
     target: Profile
     partitioning: Partitioning
     opset: int
+    precision: PrecisionReport
 
     @property
     def summary(self) -> Summary:
@@ -50,6 +53,7 @@ class Compiled(Struct):
         with bundle.replacing_bundle(folder, self.model.files) as staging:
             manifest = Manifest(
                 target=self.target.name,
+                precision=self.precision.precision,
                 device_memory_bytes=self.target.device_memory_bytes,
                 min_backend_versions=dict(self.target.min_backend_versions),
                 inputs=input_specs(graph),
@@ -69,7 +73,8 @@ class Compiled(Struct):
             file = folder / f"{place}_{written[place]}.onnx"
             written[place] += 1
             # Only a vendor's compiler needs an old opset.
-            side_files = emit.save(graph, file, self.opset if place == "npu" else max(self.opset, emit.DEFAULT_OPSET))
+            opset = self.opset if place == "npu" else max(self.opset, emit.DEFAULT_OPSET)
+            side_files = emit.save(graph, file, opset, native_half=self.precision.precision == "fp16")
             weights = sum(value.descriptor.nbytes for value in graph.constants())
             extra = tuple(side_file.name for side_file in side_files)
             yield Partition(place, file.name, input_specs(graph), output_specs(graph), extra, weights)
@@ -97,6 +102,9 @@ def compile(
     partition_config: StrPath | None = None,
     min_subgraph_macs: int | None = None,
     max_subgraphs: int | None = None,
+    precision: str | None = None,
+    calibration: StrPath | None = None,
+    mixed_precision_config: StrPath | None = None,
     **options: Unpack[GraphOptions],
 ) -> Compiled:
     """Split `model` for `target`: a profile, its name or its file. `shapes` must fix every dynamic input."""
@@ -104,6 +112,8 @@ def compile(
     from npubridge.passes.legalise import legalise
 
     profile = target if isinstance(target, targets.Profile) else targets.load_target(target)
+    request = PrecisionRequest.of(precision, calibration, mixed_precision_config, profile)
+    highest_opset = profile.max_opset if opset is None else opset
     opset = profile.opset if opset is None else opset
     emit.check_opset(opset)
     if opset > profile.max_opset:
@@ -111,10 +121,14 @@ def compile(
     model = as_model(model)
     shapes = _static_shapes(model_inputs(model.program, shapes or {}))
     forced = read_op_config(partition_config, PARTITION_VARIABLE)
-    graph = lower_model(model, shapes, configs={targets.HOST_MARK: forced}, **options)
+    graph = optimised_graph(model, shapes, {targets.HOST_MARK: forced, **request.configs}, **options)
+    request.restore_floats(graph)
     legalise(graph, profile)
-    split = partition.partition(graph, profile, min_subgraph_macs=min_subgraph_macs, max_subgraphs=max_subgraphs)
-    return Compiled(model, profile, split, opset)
+    split = partial(
+        partition.partition, target=profile, min_subgraph_macs=min_subgraph_macs, max_subgraphs=max_subgraphs
+    )
+    graph, report = request.for_device(graph, profile, split, highest_opset)
+    return Compiled(model, profile, split(graph), max(opset, report.opset), report)
 
 
 def _static_shapes(inputs: list[Value]) -> Shapes:

@@ -9,7 +9,8 @@ from npubridge.bundle.manifest import StrPath
 from npubridge.collector import collector_paused
 from npubridge.frontend import Model
 from npubridge.lowering import Shapes
-from npubridge.pipeline.graphs import GraphOptions, as_model, lower_model
+from npubridge.pipeline.graphs import GraphOptions, as_model, converted_graph
+from npubridge.pipeline.precision import PrecisionReport
 
 
 @collector_paused()
@@ -20,8 +21,11 @@ def convert(
     *,
     opset: int = emit.DEFAULT_OPSET,
     check: bool = False,
+    precision: str | None = None,
+    calibration: StrPath | None = None,
+    mixed_precision_config: StrPath | None = None,
     **options: Unpack[GraphOptions],
-) -> None:
+) -> PrecisionReport:
     """Write `model` to the ONNX file `output`, whole or not at all. Sizes that `shapes` does not fix stay dynamic.
 
     With `check`, ONNX's own checker must pass the file first.
@@ -29,8 +33,16 @@ def convert(
     emit.check_opset(opset)
     model = as_model(model)
     bundle.check_file_output(output, model.files)
-    graph = lower_model(model, shapes, **options)
+    graph, report = converted_graph(
+        model,
+        shapes,
+        precision=precision,
+        calibration=calibration,
+        mixed_precision_config=mixed_precision_config,
+        **options,
+    )
     with bundle.replacing_file(output, model.files) as staged:
-        emit.save(graph, staged, opset)
+        emit.save(graph, staged, opset, native_half=precision == "fp16")
         if check:
             emit.check_file(staged)
+    return report

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from typing import TypedDict
+from typing import Any, TypedDict, Unpack
 
 from npubridge import frontend, lowering, passes
 from npubridge.bundle.manifest import StrPath
@@ -11,6 +11,7 @@ from npubridge.frontend import Model
 from npubridge.ir import Graph
 from npubridge.lowering import Shapes
 from npubridge.pipeline.op_configs import OpConfig
+from npubridge.pipeline.precision import PrecisionReport, PrecisionRequest
 
 
 class GraphOptions(TypedDict, total=False):
@@ -24,19 +25,39 @@ def as_model(model: StrPath | Model) -> Model:
     return model if isinstance(model, Model) else frontend.load(model)
 
 
-def lower_model(
+def lower_model(model: Model, shapes: Shapes | None = None, **options: Any) -> Graph:
+    """The graph that `convert` writes. `options` are those of `GraphOptions`, and those of precision."""
+    return converted_graph(model, shapes, **options)[0]
+
+
+def converted_graph(
     model: Model,
     shapes: Shapes | None = None,
     *,
+    precision: str | None = None,
+    calibration: StrPath | None = None,
+    mixed_precision_config: StrPath | None = None,
+    **options: Unpack[GraphOptions],
+) -> tuple[Graph, PrecisionReport]:
+    request = PrecisionRequest.of(precision, calibration, mixed_precision_config)
+    graph = optimised_graph(model, shapes, request.configs, **options)
+    request.restore_floats(graph)
+    return request.for_any_runtime(graph)
+
+
+def optimised_graph(
+    model: Model,
+    shapes: Shapes | None,
+    configs: Mapping[str, OpConfig],
+    *,
     outputs: Sequence[str] = (),
     plugins: Sequence[StrPath] = (),
-    configs: Mapping[str, OpConfig] | None = None,
 ) -> Graph:
     """Convert and optimise. `configs` give each mark to the ops that they select."""
     for plugin in plugins:
         lowering.load_plugin(plugin)
     marks: dict[str, frozenset[str]] = {}
-    for mark, config in (configs or {}).items():
+    for mark, config in configs.items():
         for name in lowering.select_ops(model.program, *config) if config.text else ():
             marks[name] = marks.get(name, frozenset()) | {mark}
     graph = lowering.lower(model, shapes, outputs=outputs, marks=marks).graph

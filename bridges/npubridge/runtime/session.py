@@ -69,6 +69,7 @@ def session_options(threads: int = 0, *, static: bool = False, alone: bool = Tru
     options.log_severity_level = _LOG_FATAL_ONLY
     options.intra_op_num_threads = threads
     options.enable_mem_pattern = static  # a plan is kept for every shape ever seen, without bound
+    options.add_session_config_entry("session.x64quantprecision", "1")  # else int8 sums saturate on x86 without VNNI
     if not alone:
         # Idle workers spin for a while, on the cores that the next session's workers need.
         options.add_session_config_entry("session.force_spinning_stop", "1")

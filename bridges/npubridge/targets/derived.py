@@ -11,7 +11,8 @@ from npubridge.ir.ops.convolution import Convolution, Deconvolution
 from npubridge.ir.ops.normalisation import LayerNorm
 from npubridge.ir.ops.pooling import Pooling
 from npubridge.ir.ops.ranking import TopK
-from npubridge.ir.ops.reduce import Reduce
+from npubridge.ir.ops.quantisation import Dequantize, Quantize
+from npubridge.ir.ops.reduce import CumSum, Reduce
 from npubridge.ir.ops.resize import Resize
 
 Reader = Callable[[Node], Sequence[Any]]
@@ -41,6 +42,15 @@ def _overhangs(node: Node) -> list[bool]:
     return [op.ceil_mode and any(uneven)]
 
 
+def _empty_windows(node: Node) -> list[bool]:
+    """Whether some results lie so far out that they are nothing but the bias."""
+    op = _op(node)
+    if isinstance(op, Deconvolution):
+        return [any(extra > cut for extra, cut in zip(op.output_padding, op.window.after, strict=True))]
+    sides = zip(op.window.before, op.window.after, op.window.reach(_kernel(node)), strict=True)
+    return [any(max(before, after) >= reach for before, after, reach in sides)]
+
+
 def _per_channel(node: Node) -> list[bool]:
     x, slope = node.inputs
     return [all(size == 1 or axis == 1 for axis, size in enumerate(slope.shape, x.rank - slope.rank))]
@@ -51,16 +61,29 @@ def _factors(node: Node) -> list[float]:
     return [after / before for before, after in pairs if isinstance(before, int) and isinstance(after, int) and before]
 
 
-_CONVOLUTIONS: dict[str, tuple[type, Reader]] = {"kernel": (float, _kernel), "padding": (float, _padding)}
+def _whole_ratios(node: Node) -> list[bool]:
+    """Whether each axis grows or shrinks by a whole factor."""
+    return [all(round(max(by, 1 / by), 9).is_integer() for by in (*_factors(node), *_op(node).scales) if by)]
+
+
+_CONVOLUTIONS: dict[str, tuple[type, Reader]] = {"kernel": (float, _kernel), "padding": (float, _padding), "empty_windows": (bool, _empty_windows)}
+_CONVERSIONS: dict[str, tuple[type, Reader]] = {
+    "per_axis": (bool, lambda node: [_op(node).quantisation.axis is not None])
+}
 
 DERIVED: dict[type[Operator], dict[str, tuple[type, Reader]]] = {
     Convolution: _CONVOLUTIONS,
+    Quantize: _CONVERSIONS,
+    Dequantize: _CONVERSIONS,
     Deconvolution: _CONVOLUTIONS,
     Pooling: {
         "padding": (float, _padding),
         "padded": (bool, lambda node: [_op(node).window.is_padded]),
         "overhangs": (bool, _overhangs),
+        "kernel_width": (float, lambda node: _op(node).kernel[-1:]),
+        "stride_width": (float, lambda node: _op(node).window.strides[-1:]),
     },
+    CumSum: {"length": (float, lambda node: [size for size in [node.output.shape[_op(node).axis]] if isinstance(size, int)])},
     Softmax: {"last_axis": (bool, _last_axis)},
     TopK: {"last_axis": (bool, _last_axis)},
     LayerNorm: {
@@ -71,6 +94,7 @@ DERIVED: dict[type[Operator], dict[str, tuple[type, Reader]]] = {
     Reduce: {"global_pool": (bool, lambda node: [_op(node).is_global_pool(node.inputs[0])])},
     Resize: {
         "factors": (float, _factors),
+        "whole_ratios": (bool, _whole_ratios),
         "exact_scales": (bool, lambda node: [list(_op(node).scales) in ([], _factors(node))]),
         "whole_factors": (bool, lambda node: [all(by.is_integer() for by in (*_factors(node), *_op(node).scales))]),
     },

@@ -49,6 +49,7 @@ class _File(Struct, forbid_unknown_fields=True):
     boundary_4d: bool = False
     boundary_dtypes: Annotated[tuple[DType, ...], Meta(min_length=1)] = (DType.FLOAT32,)
     min_subgraph_macs: Annotated[int, Meta(ge=0)] = 0
+    host_postprocessing: bool = False
     device_memory_bytes: Annotated[int, Meta(gt=0)] | None = None
     min_backend_versions: dict[str, Annotated[int, Meta(ge=0)]] = {}
     quantisation: Int8Scheme | None = None
@@ -103,7 +104,7 @@ def _read(file: Path) -> Table:
 def _blame(file: Path, where: str = "") -> Iterator[None]:
     try:
         yield
-    except (ValueError, msgspec.ValidationError) as error:
+    except (ValueError, msgspec.ValidationError, UsageError) as error:
         raise UsageError(f"the target profile {file} is wrong{where and f' in [{where}]'}: {error}") from None
 
 
@@ -167,6 +168,8 @@ def _profile(file: Path, table: Table) -> Profile:
             raise ValueError(f"opset {settings.opset} is above max_opset {settings.max_opset}")
         if (scheme := settings.quantisation) and {scheme.activation_dtype, scheme.weight_dtype} - {"int8", "uint8"}:
             raise ValueError("the dtypes of [quantisation] must be int8 or uint8")
+        if scheme and scheme.wide_activation_dtype not in (None, "int16", "uint16"):
+            raise ValueError("wide_activation_dtype must be int16 or uint16")
     with _blame(file, "every_op"):
         common_rules = list(map(_limit, parse_conditions(settings.every_op, COMMON_FACTS)))
     return Profile(

@@ -7,10 +7,12 @@ from collections.abc import Iterable
 from msgspec import Struct, field
 
 from npubridge.ir import Activation, DType, Node, Operator, Value, shapes
+from npubridge.ir.ops.quantisation import Dequantize, Quantize, real_weight
 from npubridge.targets.rules import Rule, spell
 
 HOST_MARK = "host"  # on the Paddle ops that the user keeps off the NPU
 MAX_VERDICTS = 4096  # remembered at a time: a process may see any number of shapes
+DROP_QUANTISATION = "--precision fp32, which drops the quantisation"
 
 
 class Rejection(Struct, frozen=True):
@@ -27,6 +29,8 @@ class Int8Scheme(Struct, frozen=True, forbid_unknown_fields=True):
     symmetric_activations: bool
     weight_dtype: DType
     per_channel: bool
+    wide_activation_dtype: DType | None = None  # 16 bits, for the parts of a model that 8 would harm
+    whole_groups: bool = False  # an op takes integer weights only if its bias and its result are quantised too
 
 
 # What follows from a node's operator and descriptors, and the rules that must still look into its constants.
@@ -46,6 +50,7 @@ class Profile(Struct, frozen=True, eq=False, kw_only=True):
     boundary_4d: bool
     boundary_dtypes: tuple[DType, ...]
     min_subgraph_macs: int
+    host_postprocessing: bool
     device_memory_bytes: int | None
     min_backend_versions: dict[str, int]
     quantisation: Int8Scheme | None
@@ -55,6 +60,8 @@ class Profile(Struct, frozen=True, eq=False, kw_only=True):
 
     def rejections(self, node: Node) -> list[Rejection]:
         """Every reason why `node` cannot run on the NPU."""
+        if any(x.producer and type(x.producer.op) is Dequantize for x in node.inputs):
+            node = _with_real_weights(node)
         key = (node.op, *[(x.descriptor, x.data is None) for x in node.inputs], *[y.descriptor for y in node.outputs])
         if (verdict := self._verdicts.get(key)) is None:
             if len(self._verdicts) >= MAX_VERDICTS:
@@ -78,9 +85,14 @@ class Profile(Struct, frozen=True, eq=False, kw_only=True):
 
     def _judge(self, node: Node) -> _Verdict:
         found = _unfit_shapes(node.inputs + node.outputs)
+        if isinstance(node.op, Dequantize) and node.op.on_load:
+            return found, []
+        is_conversion = isinstance(node.op, Quantize | Dequantize)
+        if is_conversion and self.quantisation is None:
+            return [Rejection(f"it is quantised, and {self.name} computes only in float", DROP_QUANTISATION)], []
         if (own := self.op_rules.get(type(node.op))) is None:
             return [Rejection(f"{self.name} has no {node.op.kind} operator"), *found], []
-        rules = self.common_rules + own
+        rules = [rule for rule in self.common_rules if not (is_conversion and rule.need.name == "dtype")] + own
         found += self._broken(node, [rule for rule in rules if not rule.reads_contents])
         if isinstance(activation := getattr(node.op, "activation", None), Activation):
             found += self._fused(activation, node.output)
@@ -102,6 +114,12 @@ class Profile(Struct, frozen=True, eq=False, kw_only=True):
             for rule in rules
             if (seen := rule.offenders(node))
         ]
+
+
+def _with_real_weights(node: Node) -> Node:
+    """To a device, a quantised weight is a constant."""
+    operands = [real_weight(x) or x for x in node.inputs]
+    return Node(node.op, operands, [Value(y.descriptor) for y in node.outputs], node.origins)
 
 
 def _unfit_shapes(values: list[Value]) -> list[Rejection]:

@@ -2,19 +2,39 @@
 
 from __future__ import annotations
 
+import math
+
 import numpy as np
 from msgspec.structs import replace
 
+from npubridge.ir import shapes
 from npubridge.ir.builder.tensors import Tensors
 from npubridge.ir.descriptor import Quantisation
 from npubridge.ir.dtypes import Array, DType
 from npubridge.ir.graph import Value
-from npubridge.ir.ops.quantisation import Dequantize, Quantize
+from npubridge.ir.operator import Operator
+from npubridge.ir.ops.quantisation import Dequantize, Quantize, quantised_weight
+from npubridge.ir.ops.shaping import Permute, Reshape, Squeeze, Unsqueeze
 
 _SMALLEST_SCALE = 1e-30
+_REARRANGEMENTS = frozenset({Permute, Reshape, Squeeze, Unsqueeze})
 
 
 class Quantised(Tensors):
+    def apply(self, op: Operator, *operands: Value | None) -> Value:
+        """A quantised weight is rearranged in its integers, as a float one would be folded."""
+        result = super().apply(op, *operands)
+        if type(op) not in _REARRANGEMENTS or not (x := operands[0]) or not (found := quantised_weight(x)):
+            return result
+        quantisation, axis = found[0].quantisation, found[0].quantisation.axis
+        if result is x or not result.is_static:
+            return result
+        if axis is not None:
+            axis = op.order.index(axis) if isinstance(op, Permute) else _same_axis(x, axis, result)
+            if axis is None:
+                return result
+        return self.apply(Dequantize(replace(quantisation, axis=axis)), self.apply(op, found[1], *operands[1:]))
+
     def quantize(self, x: Value, scales: Array, axis: int | None, top: int, *, ties_away: bool) -> Value:
         """Integers up to `top`: from `-top` with ties away from zero, or from `-top - 1` with ties to even."""
         stored = scales.astype(np.float32)
@@ -48,3 +68,9 @@ class Quantised(Tensors):
         if x.dtype.is_float and not x.is_const and not x.descriptor.quantisation and _SMALLEST_SCALE < scale < np.inf:
             observed = Quantisation.symmetric(np.array(scale), None, DType.INT8 if top < 128 else DType.INT16)
             x.descriptor = replace(x.descriptor, quantisation=observed)
+
+
+def _same_axis(x: Value, axis: int, reshaped: Value) -> int | None:
+    old, new = shapes.static(x.shape), shapes.static(reshaped.shape)
+    wanted = old[axis], math.prod(old[:axis])
+    return next((each for each, size in enumerate(new) if (size, math.prod(new[:each])) == wanted), None)

@@ -104,6 +104,10 @@ class Activation(Operator, frozen=True):
     alpha: float = 0.0
     beta: float = 0.0
 
+    @property
+    def is_standard_hard_swish(self) -> bool:
+        return self.mode is Mode.HARD_SWISH and math.isclose(self.alpha, 1 / 6, rel_tol=1e-6) and self.beta == 0.5
+
     def infer(self, x: Value) -> Descriptor:
         return Descriptor(x.shape, x.dtype)
 
@@ -129,8 +133,11 @@ class Activation(Operator, frozen=True):
                 return w.add("Clip", x, number(0), number(self.alpha))
             case Mode.CLIP:
                 return w.add("Clip", x, number(self.alpha), number(self.beta))
+            case Mode.HARD_SWISH if self.is_standard_hard_swish and w.opset >= 14 and _is_dequantised(x):
+                return w.add("HardSwish", x)  # an integer op must be one node; in float, the two below run faster
             case Mode.HARD_SWISH:
-                return w.add("Mul", x, Activation(Mode.HARD_SIGMOID, self.alpha, self.beta).to_onnx(w, x))
+                # The gate comes first: the other way round, Qualcomm's compiler multiplies by x twice.
+                return w.add("Mul", Activation(Mode.HARD_SIGMOID, self.alpha, self.beta).to_onnx(w, x), x)
             case Mode.SWISH:
                 return w.add("Mul", x, w.add("Sigmoid", x))
             case Mode.GELU | Mode.GELU_TANH if w.has_kernel("Gelu", x.dtype):
@@ -144,6 +151,10 @@ class Activation(Operator, frozen=True):
                 return w.add("Mul", w.add("Mul", x, w.add("Add", gate, number(1))), number(0.5))
         op_type, coefficients = _ONNX_OPS[self.mode]
         return w.add(op_type, x, dtype=x.dtype, **{name: float(getattr(self, name)) for name in coefficients})
+
+
+def _is_dequantised(x: Operand) -> bool:
+    return isinstance(x, Value) and x.producer is not None and x.producer.op.kind == "Dequantize"
 
 
 def activate(w: OnnxWriter, x: Operand, activation: Activation | None) -> Operand:

@@ -8,7 +8,7 @@ from npubridge.errors import ShapeError
 from npubridge.ir import shapes
 from npubridge.ir.descriptor import Descriptor, Quantisation
 from npubridge.ir.dtypes import Array, DType
-from npubridge.ir.graph import Node, Value
+from npubridge.ir.graph import Deferred, Node, Value
 from npubridge.ir.operator import OnnxWriter, Operand, Operator
 from npubridge.ir.ops.activation import Activation, ActivationMode
 from npubridge.ir.ops.convolution import Convolution, Deconvolution
@@ -54,6 +54,7 @@ class Dequantize(Operator, frozen=True):
     """It has no `evaluate`, so that a quantised weight stays in integers."""
 
     quantisation: Quantisation
+    on_load: bool = False  # written as plain arithmetic, which a runtime folds into a float weight as it loads the file
 
     def infer(self, x: Value) -> Descriptor:
         _check(self.quantisation, x, self.quantisation.dtype)
@@ -66,8 +67,8 @@ class Dequantize(Operator, frozen=True):
     def to_onnx(self, w: OnnxWriter, x: Value) -> Operand:
         q, real = self.quantisation, DType.FLOAT32
         scales, zero_points = q.arrays(x.rank)
-        if q.axis is not None and w.opset < PER_AXIS_OPSET:
-            y = w.add("DequantizeLinear", x, w.const(1, real), dtype=real)
+        if self.on_load or (q.axis is not None and w.opset < PER_AXIS_OPSET):
+            y = w.cast(x, real) if self.on_load else w.add("DequantizeLinear", x, w.const(1, real), dtype=real)
             y = w.add("Sub", y, w.const(zero_points, real)) if zero_points.any() else y
             return w.add("Mul", y, w.const(scales, real))
         # Given a zero point, ONNX Runtime makes int8 activations unsigned, for x86 kernels whose sums can saturate.
@@ -86,6 +87,14 @@ def quantised_weight(x: Value) -> tuple[Dequantize, Value] | None:
     """Like `dequantised`, if the integers are a constant."""
     found = dequantised(x)
     return found if found and found[1].is_const else None
+
+
+def real_weight(x: Value) -> Value | None:
+    """`x` as a float constant, if it is a quantised weight."""
+    if not (found := quantised_weight(x)):
+        return None
+    op, integers = found
+    return Value(Descriptor(x.shape, x.dtype), data=Deferred(lambda: op.real(integers.array), 1))
 
 
 def round_trip(x: Value) -> Node | None:
@@ -121,4 +130,7 @@ def _ends_float_layer(x: Value) -> bool:
         node = node.inputs[0].producer
     if node is None or not isinstance(node.op, Convolution | Deconvolution | FullyConnection):
         return False
-    return dequantised(node.inputs[0]) is not None and any(operand.is_const for operand in node.inputs[1:])
+    x, *parameters = node.inputs
+    return bool(dequantised(x)) and any(
+        y.is_const or ((found := dequantised(y)) and found[0].on_load) for y in parameters
+    )

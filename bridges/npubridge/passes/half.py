@@ -1,0 +1,73 @@
+"""Computing in float16, between casts that keep the graph's inputs and outputs as they are."""
+
+from __future__ import annotations
+
+from collections.abc import Collection
+
+import numpy as np
+from msgspec.structs import replace
+
+from npubridge.ir import Activation, Builder, DType, Graph, Node, Value
+from npubridge.ir.ops.activation import PRelu, Softmax
+from npubridge.ir.ops.convolution import Convolution, Deconvolution
+from npubridge.ir.ops.eltwise import Eltwise, EltwiseMode
+from npubridge.ir.ops.linear import FullyConnection, MatMul
+from npubridge.ir.ops.normalisation import InstanceNorm, LayerNorm
+from npubridge.ir.ops.pooling import Pooling
+from npubridge.ir.ops.reduce import Reduce, ReduceMode
+from npubridge.ir.ops.resize import Resize
+
+HALF = np.finfo(np.float16)
+_KINDS = (
+    *(Convolution, Deconvolution, FullyConnection, MatMul),
+    *(Activation, PRelu, Softmax, Pooling, Resize, LayerNorm, InstanceNorm),
+)
+# Powers, exponentials and long sums leave float16's range too easily.
+_MODES: dict[type, Collection[object]] = {
+    Eltwise: set(EltwiseMode) - {EltwiseMode.POW, EltwiseMode.MOD},
+    Reduce: {ReduceMode.MEAN, ReduceMode.MAX, ReduceMode.MIN},
+}
+
+
+def has_half_form(node: Node) -> bool:
+    op = node.op
+    is_known = isinstance(op, _KINDS) or op.rearranges or getattr(op, "mode", None) in _MODES.get(type(op), ())
+    return bool(is_known) and all(y.dtype is DType.FLOAT32 for y in node.outputs)
+
+
+def constants_fit(node: Node) -> bool:
+    """False if float16 would make a constant infinite, or lose the whole of one, such as an epsilon."""
+    for x in node.inputs:
+        if x.is_const and x.dtype is DType.FLOAT32:
+            sizes = np.abs(x.array)
+            largest = sizes.max(initial=0, where=np.isfinite(sizes))
+            if largest > HALF.max or 0 < largest < HALF.smallest_normal:
+                return False
+    return True
+
+
+def to_half(graph: Graph, nodes: Collection[Node]) -> tuple[Graph, dict[Value, Value]]:
+    """A copy of `graph` with `nodes` in float16, and the copy of each computed value."""
+    g = Builder()
+    copies: dict[Value, Value] = {}
+    casts: dict[tuple[Value, DType], Value] = {}
+
+    def operand(x: Value, dtype: DType) -> Value:
+        if x.dtype is not DType.FLOAT32:
+            return copies.get(x, x)
+        if (x, dtype) not in casts:
+            casts[x, dtype] = g.cast(copies.get(x, x), dtype)
+        return casts[x, dtype]
+
+    for node in graph.nodes:
+        g.origins = node.origins
+        is_half = node in nodes
+        operands = [operand(x, DType.FLOAT16 if is_half else DType.FLOAT32) for x in node.inputs]
+        for y in node.outputs:
+            copies[y] = Value(replace(y.descriptor, dtype=DType.FLOAT16) if is_half else y.descriptor, y.name)
+        g.nodes.append(Node(node.op, operands, [copies[y] for y in node.outputs], node.origins))
+    outputs = {}
+    for name, y in graph.outputs.items():
+        g.origins = y.producer.origins if y.producer else ()
+        outputs[name] = operand(y, DType.FLOAT32)
+    return Graph(graph.inputs, g.nodes, outputs), copies

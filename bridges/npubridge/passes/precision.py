@@ -1,0 +1,72 @@
+"""Taking quantisation out of a graph."""
+
+from __future__ import annotations
+
+from msgspec.structs import replace
+
+from npubridge.ir import Graph, Node, Operator, Value
+from npubridge.ir.ops.quantisation import Dequantize, Quantize, dequantised, quantised_weight, real_weight, round_trip
+from npubridge.passes.rewrite import Rewriter, rewrite
+
+FLOAT_MARK = "float"  # the user keeps these Paddle ops in float32
+
+
+def is_quantised(graph: Graph) -> bool:
+    """Whether anything is computed on quantised activations, as opposed to only stored in integers."""
+    return any(isinstance(node.op, Quantize) for node in graph.all_nodes())
+
+
+def drop_quantisation(graph: Graph) -> bool:
+    """Float weights, and activations that are neither rounded nor clipped. Returns whether anything changed."""
+    return rewrite(graph, [(Dequantize, lambda g, node: _unquantised(g, node.output))])
+
+
+def unquantise_marked(graph: Graph) -> bool:
+    """The same for the operands of the ops with `FLOAT_MARK`."""
+
+    def rule(g: Rewriter, node: Node) -> list[Value] | None:
+        if FLOAT_MARK not in node.marks or not any(map(dequantised, node.inputs)):
+            return None
+        return g.apply_many(node.op, *(_unquantised(g, x) or x for x in node.inputs))
+
+    return rewrite(graph, [(Operator, rule)])
+
+
+def expand_on_load(graph: Graph, kinds: tuple[type[Operator], ...], *, whole_groups: bool = False) -> None:
+    """Have the runtime make floats of the quantised weights of these ops, where they compute in float anyway.
+
+    With `whole_groups`, that is wherever the bias or the result is not quantised too.
+    """
+    if not any(isinstance(node.op, Dequantize) for node in graph.all_nodes()):
+        return
+    quantised = {node.inputs[0] for node in graph.all_nodes() if isinstance(node.op, Quantize) and not node.op.limits}
+
+    def rule(g: Rewriter, node: Node) -> list[Value] | None:
+        weights = [quantised_weight(x) for x in node.inputs]
+        if not any(weights):
+            return None
+        is_whole = quantised.issuperset(node.outputs) and g.readers[node.output] == 1
+        is_whole &= not getattr(node.op, "activation", None) and all(
+            dequantised(x) or not x.dtype.is_float for x in node.inputs
+        )
+        if any(map(round_trip, node.inputs)) and (is_whole or not whole_groups):
+            return None
+        operands = (
+            g.apply(replace(found[0], on_load=True), found[1]) if found else x
+            for found, x in zip(weights, node.inputs, strict=True)
+        )
+        return g.apply_many(node.op, *operands)
+
+    rewrite(graph, [(kind, rule) for kind in kinds])
+
+
+def _unquantised(g: Rewriter, x: Value) -> Value | None:
+    quantiser, found = round_trip(x), dequantised(x)
+    if not (quantiser and found and isinstance(quantiser.op, Quantize)):
+        return real_weight(x)
+    source, before, after = quantiser.inputs[0], quantiser.op.quantisation, found[0].quantisation
+    if before == after:
+        if not source.descriptor.quantisation and before.axis is None:
+            source.descriptor = replace(source.descriptor, quantisation=before)
+        return source
+    return g.mul(source, g.const(after.arrays(x.rank)[0] / before.arrays(x.rank)[0]))

@@ -1,0 +1,155 @@
+"""`--precision`: in which numbers a graph computes, and what that costs."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Collection
+from typing import TYPE_CHECKING
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from npubridge import emit, passes
+from npubridge.bundle.manifest import StrPath
+from npubridge.errors import UsageError
+from npubridge.ir import DType, Graph, Node, Operator, Value
+from npubridge.ir.ops.linear import FullyConnection, MatMul
+from npubridge.ir.ops.quantisation import WIDE_OPSET, Dequantize, Quantize
+from npubridge.passes.precision import FLOAT_MARK, drop_quantisation, expand_on_load, is_quantised, unquantise_marked
+from npubridge.pipeline.op_configs import MIXED_PRECISION_VARIABLE, OpConfig, read_op_config
+
+if TYPE_CHECKING:
+    from npubridge.partition import Partitioning
+    from npubridge.quantise import Sample
+    from npubridge.targets import Int8Scheme, Profile
+
+PRECISIONS = ("fp32", "fp16", "int8")
+ERROR_SAMPLES = 16
+
+
+class PrecisionReport(Struct):
+    """How a model computes. Ops are counted as Paddle's."""
+
+    precision: str = "fp32"
+    as_saved: bool = False  # it is the model's own quantisation, and no precision was asked for
+    ops: dict[str, int] = {}  # of those that were to be lowered, by the type of their activations
+    out_of_range: list[str] = []  # the ops that stay in float32 because float16 cannot hold their numbers
+    errors: dict[str, float] = {}  # relative L2, by tensor, against the model before its precision was lowered
+    samples: int = 0  # on which they were measured; with none, they are of one random input
+    was_quantised: bool = False
+    opset: int = emit.OPSETS[0]  # the lowest that has its types
+
+
+class PrecisionRequest(Struct, frozen=True):
+    precision: str | None
+    calibration: StrPath | None
+    configs: dict[str, OpConfig]  # by the mark that they give
+
+    @staticmethod
+    def of(
+        precision: str | None, calibration: StrPath | None, config: StrPath | None, profile: Profile | None = None
+    ) -> PrecisionRequest:
+        if precision is not None and precision not in PRECISIONS:
+            raise UsageError(f"there is no precision {precision!r}: choose from {', '.join(PRECISIONS)}")
+        if calibration is not None and precision in (None, "fp32"):
+            raise UsageError("--calibration has no effect without --precision int8 or fp16")
+        if precision == "int8" and profile and not profile.quantisation:
+            raise UsageError(f"{profile.name} computes only in float: use --precision fp16 or fp32, or another target")
+        return PrecisionRequest(precision, calibration, {FLOAT_MARK: read_op_config(config, MIXED_PRECISION_VARIABLE)})
+
+    def restore_floats(self, graph: Graph) -> None:
+        """Take out as much of the model's own quantisation as was asked."""
+        if self.precision in ("fp32", "fp16"):
+            changed = drop_quantisation(graph)
+        else:
+            changed = bool(self.configs[FLOAT_MARK].text) and unquantise_marked(graph)
+        if changed:
+            passes.optimise(graph)
+
+    def for_any_runtime(self, graph: Graph) -> tuple[Graph, PrecisionReport]:
+        report = _as_saved(graph)
+        if self.precision == "fp16":
+            graph, report = self._lower(graph, graph.nodes, None)
+        elif self.precision == "int8":
+            from npubridge.targets import Int8Scheme
+
+            # The scheme that every int8 toolchain takes.
+            graph, report = self._lower(graph, graph.nodes, Int8Scheme(DType.INT8, True, DType.INT8, per_channel=True))
+        expand_on_load(graph, (FullyConnection, MatMul))  # else ONNX Runtime would round their float operand to int8
+        return graph, report
+
+    def for_device(
+        self, graph: Graph, profile: Profile, split: Callable[[Graph], Partitioning], highest_opset: int
+    ) -> tuple[Graph, PrecisionReport]:
+        """Only what runs on the NPU loses precision."""
+        report, scheme = _as_saved(graph), profile.quantisation
+        if self.precision in ("fp16", "int8"):
+            on_npu = [node for part in split(graph).subgraphs if part.place == "npu" for node in part.nodes]
+            if scheme and highest_opset < WIDE_OPSET:
+                scheme = replace(scheme, wide_activation_dtype=None)
+            graph, report = self._lower(graph, on_npu, scheme if self.precision == "int8" else None)
+        expand_on_load(graph, (Operator,), whole_groups=bool(scheme and scheme.whole_groups))
+        return graph, report
+
+    def _lower(self, graph: Graph, nodes: Collection[Node], scheme: Int8Scheme | None) -> tuple[Graph, PrecisionReport]:
+        """`graph` with `nodes` in the int8 of `scheme`, or else in fp16, as far as they can be."""
+        from npubridge import quantise
+        from npubridge.passes.single_ops import spell_out
+
+        samples = [] if self.calibration is None else quantise.read_samples(self.calibration, graph)
+        report = PrecisionReport("int8" if scheme else "fp16", was_quantised=is_quantised(graph))
+        kept = {node for node in nodes if FLOAT_MARK in node.marks}
+        nodes = set(nodes) - kept
+        if scheme is None:
+            lowered, copies, dtypes = _fp16(graph, nodes, samples, report)
+        elif samples or report.was_quantised:
+            nodes = spell_out(graph, nodes)
+            scheme = replace(scheme, wide_activation_dtype=None) if report.was_quantised else scheme
+            lowered, copies, dtypes = quantise.to_int8(graph, nodes, scheme, samples)
+            if scheme.wide_activation_dtype in dtypes.values():
+                report.opset = WIDE_OPSET
+        else:
+            raise UsageError(
+                "--precision int8 needs --calibration DIR, a folder of typical inputs as .npz or .npy files, "
+                "because this model has no scales for its activations"
+            )
+        report.ops = _count_ops(nodes | kept, dtypes)
+        report.samples = len(samples := samples[:ERROR_SAMPLES])
+        report.errors = quantise.compare(graph, lowered, copies, samples or quantise.random_samples(graph))
+        return lowered, report
+
+
+def _as_saved(graph: Graph) -> PrecisionReport:
+    return PrecisionReport("int8", as_saved=True, was_quantised=True) if is_quantised(graph) else PrecisionReport()
+
+
+def _fp16(
+    graph: Graph, nodes: Collection[Node], samples: list[Sample], report: PrecisionReport
+) -> tuple[Graph, dict[Value, Value], dict[Node, DType]]:
+    from npubridge.passes.half import HALF, constants_fit, has_half_form, to_half
+    from npubridge.quantise import gather_statistics
+
+    able = [node for node in graph.nodes if node in nodes and has_half_form(node)]
+    tensors = [x for node in able for x in (*node.inputs, *node.outputs) if x.dtype.is_float and not x.is_const]
+    seen = gather_statistics(graph, tensors, samples) if samples else {}
+    too_large = {x for x, statistics in seen.items() if float(HALF.max) / 2 < statistics.magnitude}
+    dtypes: dict[Node, DType] = {}
+    for node in able:
+        if constants_fit(node) and too_large.isdisjoint((*node.inputs, *node.outputs)):
+            dtypes[node] = DType.FLOAT16
+        else:
+            report.out_of_range.append(node.label)
+            if not constants_fit(node) and not samples:
+                too_large.update(node.outputs)  # so may be what is made of such a constant
+    return *to_half(graph, dtypes), dtypes
+
+
+def _count_ops(nodes: Collection[Node], dtypes: dict[Node, DType]) -> dict[str, int]:
+    """An op whose nodes differ counts under the widest of their types."""
+    widest: dict[str, DType] = {}
+    for node in nodes:
+        if not isinstance(node.op, Quantize | Dequantize) and node.output.dtype.is_float:
+            dtype = dtypes.get(node, node.output.dtype)
+            for origin in node.origins:
+                widest[origin.name] = max(widest.get(origin.name, dtype), dtype, key=lambda each: each.itemsize)
+    found = sorted(widest.values(), key=lambda each: each.itemsize)
+    return {str(dtype): found.count(dtype) for dtype in dict.fromkeys(found)}
