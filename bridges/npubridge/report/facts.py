@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 from collections.abc import Mapping
+from enum import Enum
 from typing import TYPE_CHECKING, Any
 
 from npubridge.ir import Graph, Node, Value
@@ -61,7 +62,7 @@ def _graph(graph: Graph, compiled: Compiled | None) -> Facts:
                 "count": len(nodes),
                 "inputs": [_tensor(x.name, x) for x in own.inputs],
                 "outputs": [_tensor(name, y) for name, y in own.outputs.items()],
-                "runs": [run._asdict() for run in find_runs([node.op.kind for node in nodes])],
+                "runs": [run._asdict() for run in find_runs(nodes)],
             }
             for place, own, nodes in parts
         ],
@@ -71,6 +72,7 @@ def _graph(graph: Graph, compiled: Compiled | None) -> Facts:
 def _node(node: Node, numbers: Mapping[Node, int]) -> Facts:
     return {
         "kind": node.op.kind,
+        "mode": mode.name.lower() if isinstance(mode := getattr(node.op, "mode", None), Enum) else "",
         "ops": [origin.name for origin in node.origins],
         "attributes": attributes(node.op),
         "macs": node.op.macs(node),

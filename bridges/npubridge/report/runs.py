@@ -1,12 +1,16 @@
-"""Finding runs of like nodes: one kind of node in a row, or a block that repeats."""
+"""Finding runs of like nodes: those of one Paddle op, one kind in a row, or a block that repeats."""
 
 from __future__ import annotations
 
 from collections.abc import Hashable, Iterator, Sequence
+from itertools import groupby
 from typing import NamedTuple
+
+from npubridge.ir import Node
 
 MAX_PERIOD = 64  # a transformer's block
 MIN_RUN = 3
+MIN_NODES_OF_OP = 5
 
 
 class Run(NamedTuple):
@@ -15,7 +19,19 @@ class Run(NamedTuple):
     repeats: int
 
 
-def find_runs(kinds: Sequence[Hashable]) -> Iterator[Run]:
+def find_runs(nodes: Sequence[Node]) -> list[Run]:
+    """In order, and none within another. The nodes of one op make a run that does not repeat."""
+    runs, start = [], 0
+    kinds: list[Hashable] = [node.op.kind for node in nodes]
+    for _, group in groupby(nodes, lambda node: node.origins):
+        if (count := len(list(group))) >= MIN_NODES_OF_OP:
+            runs.append(Run(start, count, 1))
+            kinds[start : start + count] = range(start, start + count)  # like no other
+        start += count
+    return sorted([*runs, *_repetitions(kinds)])
+
+
+def _repetitions(kinds: Sequence[Hashable]) -> Iterator[Run]:
     """From the front, each time the longest run, and of those the one with the shortest block."""
     start = 0
     while start < len(kinds):

@@ -43,7 +43,7 @@ class Judge:
         return found
 
     def in_a_row(
-        self, outputs: Tensors, trace: Callable[[], Tensors] = dict, tied: Collection[str] = ()
+        self, outputs: Tensors, trace: Callable[[], Tensors] = dict, tied: Collection[Comparison] = ()
     ) -> list[Comparison]:
         """Judge the `outputs` of a whole run. Only if they differ is `trace` asked for that run's inner tensors.
 
@@ -59,19 +59,19 @@ class Judge:
         judged = {each.tensor: each for each in self._excuse_rounding(untraced, outputs, self._layers.starts(()))}
         return [judged.get(each.tensor) or _with_cause(each, causes[each.tensor]) for each in found]
 
-    def _causes(self, trace: Tensors, tied: Collection[str]) -> dict[str, Comparison]:
+    def _causes(self, trace: Tensors, tied: Collection[Comparison]) -> dict[str, Comparison]:
         """For each tensor that is off, the first on its way that was. All that follows a tipped decision is off.
 
         A decision that is right on the reference's inputs, and whose own inputs are within the limit, was only tipped.
         """
-        causes = dict.fromkeys(tied, Comparison("", (), 0.0, self._tolerance.whole, "tie", ""))
+        causes = {each.tensor: each for each in tied}
         for name in (name for name in self._names if name in trace):
             nodes = self._layers.nodes([name], self._starts)
             operands = [x for node in nodes for x in node.inputs]
             before = [cause for x in operands if x in self._starts and (cause := causes.get(self._starts[x]))]
             own = self._compare(name, trace[name], self._tolerance.whole)
             if own.verdict == "differs":
-                first = replace(own, verdict="tie") if self._jumps(nodes) else own
+                first = replace(own, ops=op_names(steps), verdict="tie") if (steps := self._jumps(nodes)) else own
                 causes[name] = min(before, key=lambda cause: cause.verdict == "tie", default=first)
             elif ties := [cause for cause in before if cause.verdict == "tie"]:
                 causes[name] = ties[0]
@@ -93,7 +93,7 @@ class Judge:
         if any(isinstance(node.op, Random) for node in nodes) and got.shape == expected.shape:
             return replace(found, verdict="tie", description="drawn at random")
         by_column = self._has_rows(found.tensor)
-        left = unsteady.remainder(got, expected, found.limit, jumps=self._jumps(nodes), by_column=by_column)
+        left = unsteady.remainder(got, expected, found.limit, jumps=bool(self._jumps(nodes)), by_column=by_column)
         if left.error > found.limit.error:
             return found
         return replace(found, verdict="tie", description=f"{found.description}, which rounding explains")
@@ -118,10 +118,10 @@ class Judge:
             return saturated(got), saturated(expected), 0.0
         return got, expected, 0.0
 
-    def _jumps(self, nodes: list[Node]) -> bool:
-        """Limits for int8 already allow for what quantising does."""
+    def _jumps(self, nodes: list[Node]) -> list[Node]:
+        """Those that decide. The limits for int8 already allow for what quantising does."""
         is_allowed_for = self._tolerance.arithmetic == "int8"
-        return any(decides(node) and not (is_allowed_for and isinstance(node.op, Quantize)) for node in nodes)
+        return [node for node in nodes if decides(node) and not (is_allowed_for and isinstance(node.op, Quantize))]
 
     def _has_rows(self, name: str) -> bool:
         """In a list of detections, a score must not be measured against the size of a box."""
@@ -140,8 +140,8 @@ def _with_cause(output: Comparison, cause: Comparison) -> Comparison:
     if output.verdict == "agrees":
         return output
     if cause.verdict == "tie":
-        where = cause.ops[-1] if cause.ops else "an earlier decision"
-        return replace(output, verdict="tie", description=f"{output.description}, since rounding tipped {where}")
+        why = f"rounding tipped {cause.ops[-1] if cause.ops else 'a decision'}"
+        return replace(output, ops=cause.ops, verdict="tie", description=f"{output.description}: {why}")
     if cause.tensor == output.tensor:
         return output
     return replace(output, ops=cause.ops, description=f"{output.description}, past the limit from {cause.tensor} on")

@@ -23,36 +23,41 @@ def counted(op_type: str) -> bool:
 
 def load_legacy(request: dict[str, Any], executor: Any, taps: list[Any]) -> tuple[Any, list[Any]]:
     program = paddle.static.deserialize_program(Path(request["program"]).read_bytes())
-    block = program.global_block()
+    block = program.desc.block(0)
     if weights := request["weights"]:
         folder, name = (weights, None) if Path(weights).is_dir() else (str(Path(weights).parent), Path(weights).name)
         stored = [var for var in program.list_vars() if paddle.static.io.is_persistable(var)]
         paddle.static.load_vars(executor, folder, program, stored, filename=name)
-    for index in reversed(range(block.desc.op_size())):
-        if not counted(block.desc.op(index).type()):
-            block.desc._remove_op(index, index + 1)
-    block._sync_with_cpp()
-    fetches = []
-    for position, variable, _, _, file in reversed(taps):
+    for index in reversed(range(block.op_size())):
+        if not counted(block.op(index).type()):
+            block._remove_op(index, index + 1)
+    copies = [f"npubridge.tap.{number}" for number in range(len(taps))]
+    for number, (position, variable, *_) in reversed(list(enumerate(taps))):
         # A copy made at once, since a later op may write to the same variable.
-        copy = block.create_var(name=f"npubridge.tap.{Path(file).stem}", dtype=block.var(variable).dtype)
-        op = block.desc._insert_op(position + 1)
+        copy = block.var(copies[number].encode())
+        copy.set_type(block.find_var(variable.encode()).type())
+        copy.set_dtype(block.find_var(variable.encode()).dtype())
+        op = block._insert_op(position + 1)
         op.set_type("assign")
         op.set_input("X", [variable])
-        op.set_output("Out", [copy.name])
-        fetches.append(copy)
-    block._sync_with_cpp()
-    return program, [*fetches[::-1], *(block.var(name) for name, _ in request["outputs"])]
+        op.set_output("Out", [copies[number]])
+    program = paddle.static.Program.parse_from_string(program.desc.serialize_to_string())
+    return program, [*copies, *(variable for variable, _ in request["outputs"])]
 
 
 def load_pir(request: dict[str, Any], executor: Any, taps: list[Any]) -> tuple[Any, list[Any]]:
-    program, _, outputs = paddle.static.load_inference_model(
+    program, _, _ = paddle.static.load_inference_model(
         str(Path(request["program"]).parent),
         executor,
         model_filename=request["program"],
         params_filename=request["weights"] or None,
     )
-    ops = [op for op in program.global_block().ops if counted(op.name())]
+    block = program.global_block()
+    ops = [op for op in block.ops if counted(op.name())]
+    outputs = []
+    for op in sorted((op for op in block.ops if op.name() == "pd_op.fetch"), key=lambda op: op.attrs()["col"]):
+        outputs.append(op.operand_source(0))
+        block.remove_op(op)  # the executor adds its own, and numbers them
     fetches = []
     with paddle.static.program_guard(program):
         for position, _, result, item, _ in taps:
@@ -61,6 +66,7 @@ def load_pir(request: dict[str, Any], executor: Any, taps: list[Any]) -> tuple[A
             if value.is_combine() or str(value.type()).startswith("vec"):
                 value = paddle._C_ops.builtin_split(value)[item]
             fetches.append(paddle._C_ops.assign(value))
+        paddle.pir.reset_insertion_point_to_end()
     return program, [*fetches, *outputs]
 
 

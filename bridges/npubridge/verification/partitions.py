@@ -102,8 +102,9 @@ def check_parts(
 def _in_a_row(
     judge: Judge, part: Part, layers: Layers, feeds: Tensors, results: Tensors, earlier: list[Stage]
 ) -> list[Comparison]:
+    tipped = [each for each in tied(earlier) if each.tensor in feeds]
     with Store() as inner:
-        return judge.in_a_row(results, partial(part.engine.trace, layers, feeds, inner), tied(earlier) & set(feeds))
+        return judge.in_a_row(results, partial(part.engine.trace, layers, feeds, inner), tipped)
 
 
 def _inputs(graph: Graph, tensors: Tensors) -> dict[str, Array]:

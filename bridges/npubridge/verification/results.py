@@ -41,9 +41,9 @@ class Stage(Struct):
         return next((each for each in (*self.layers, *self.outputs) if each.verdict == "differs"), None)
 
 
-def tied(stages: Iterable[Stage]) -> set[str]:
+def tied(stages: Iterable[Stage]) -> list[Comparison]:
     """The outputs that rounding has tipped."""
-    return {each.tensor for stage in stages for each in stage.outputs if each.verdict == "tie"}
+    return [each for stage in stages for each in stage.outputs if each.verdict == "tie"]
 
 
 class Verification(Struct):

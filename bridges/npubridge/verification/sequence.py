@@ -95,6 +95,8 @@ def verify(
         run_stages, results = check_parts(parts, feeds, limits, way.makers)
         stages = [*way.stages, *run_stages]
         stages.append(_end_to_end(way, stages, source, feeds, results))
+    if empty := [name for name in graph.outputs if not results[name].size]:
+        notes.append(f"The output {empty[0]} is empty, which checks little. Give --inputs in which it finds something.")
     specs = list(map(input_spec, model_inputs(model.program, {name: x.shape for name, x in feeds.items()})))
     return Verification(model, graph, compiled, specs, seed if inputs is None else None, source, stages, notes)
 

@@ -26,7 +26,7 @@ function linkFacts() {
     for (const source of node.sources) source.readers.push(node);
     for (const op of node.ops) nodesOfOp.set(op, node);
     const tensors = [...node.inputs, ...node.outputs].map((tensor) => tensor.name);
-    node.text = [node.kind, node.part.name, ...node.ops, ...tensors, ...node.reasons.map((why) => why.reason)].join(" ");
+    node.text = [titleOf(node), node.part.name, ...node.ops, ...tensors, ...node.reasons.map((why) => why.reason)].join(" ");
   }
   for (const stage of facts.verification?.stages ?? []) {
     for (const layer of stage.layers) nodeOfLayer(layer)?.errors.push(Object.assign(layer, { stage: stage.name }));
@@ -53,7 +53,9 @@ function visibleRows(words) {
 }
 
 function titleOf(item) {
-  if (item.type !== "run") return item.kind ?? item.name;
+  if (item.type === "part") return item.name;
+  if (item.type === "node") return `${item.kind} ${item.mode}`.trim();
+  if (item.repeats === 1) return `${counted(item.period, "node")} of one op`;
   const kinds = [...new Set(item.nodes.slice(0, item.period).map((node) => node.kind))];
   return `${item.repeats} × ${item.period === 1 ? kinds[0] : `(${kinds.join(", ")})`}`;
 }
@@ -72,7 +74,7 @@ function rowCells(item, mostMacs) {
   const mark = error?.verdict === "differs" ? "✕ " : "";
   return [
     html("span", { title: titleOf(item) }, arrow + titleOf(item)),
-    code(item.type === "run" && ops.length > 2 ? `${ops[0]} … ${ops.at(-1)} (${ops.length} ops)` : ops.join(" + ")),
+    code(item.type === "run" && ops.length > 2 ? `${ops[0]} … ${ops.at(-1)}` : ops.join(" + ")),
     code(item.nodes.at(-1).outputs[0].type),
     html("span", { class: "number bar", style: `--share: ${(100 * macs) / mostMacs}%` }, macs ? amount(macs) : ""),
     html("span", { class: `number error ${error?.verdict ?? ""}` }, error && mark + errorText(error)),
