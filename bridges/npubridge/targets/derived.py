@@ -66,7 +66,11 @@ def _whole_ratios(node: Node) -> list[bool]:
     return [all(round(max(by, 1 / by), 9).is_integer() for by in (*_factors(node), *_op(node).scales) if by)]
 
 
-_CONVOLUTIONS: dict[str, tuple[type, Reader]] = {"kernel": (float, _kernel), "padding": (float, _padding), "empty_windows": (bool, _empty_windows)}
+_CONVOLUTIONS: dict[str, tuple[type, Reader]] = {
+    "kernel": (float, _kernel),
+    "padding": (float, _padding),
+    "empty_windows": (bool, _empty_windows),
+}
 _CONVERSIONS: dict[str, tuple[type, Reader]] = {
     "per_axis": (bool, lambda node: [_op(node).quantisation.axis is not None])
 }
@@ -83,7 +87,9 @@ DERIVED: dict[type[Operator], dict[str, tuple[type, Reader]]] = {
         "kernel_width": (float, lambda node: _op(node).kernel[-1:]),
         "stride_width": (float, lambda node: _op(node).window.strides[-1:]),
     },
-    CumSum: {"length": (float, lambda node: [size for size in [node.output.shape[_op(node).axis]] if isinstance(size, int)])},
+    CumSum: {
+        "length": (float, lambda node: [size for size in [node.output.shape[_op(node).axis]] if isinstance(size, int)])
+    },
     Softmax: {"last_axis": (bool, _last_axis)},
     TopK: {"last_axis": (bool, _last_axis)},
     LayerNorm: {

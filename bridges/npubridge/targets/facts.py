@@ -16,6 +16,7 @@ import numpy as np
 from npubridge.ir import DType, Node, Operator, Value, ops, shapes
 from npubridge.ir.ops.window import Window
 from npubridge.targets.derived import DERIVED
+from npubridge.targets.provenance import is_never_negative, works_on_integers
 
 Observed = bool | int | float | str
 
@@ -25,7 +26,9 @@ class Fact(NamedTuple):
 
     kind: type  # bool, float (any number), str or an Enum
     read: Callable[[Node], Sequence[Observed]]
-    reads_contents: bool = False  # of a constant, so that the answer does not follow from the descriptors
+    reads_contents: bool = (
+        False  # of a constant or of earlier nodes, so that the answer does not follow from the descriptors
+    )
 
 
 def _magnitude(x: Value) -> list[float]:
@@ -51,10 +54,13 @@ _OF_A_TENSOR: dict[str, tuple[type, Callable[[Value], Sequence[Observed]], bool]
     "batch": (float, lambda x: _sizes(x.shape[:1]), False),
     "channels": (float, lambda x: _sizes(x.shape[1:2]), False),
     "spatial": (float, lambda x: _sizes(x.shape[2:]), False),
+    "area": (float, lambda x: _sizes([shapes.product(x.shape[2:])]), False),
+    "width": (float, lambda x: _sizes(x.shape[-1:]), False),
     "elements": (float, lambda x: _sizes([x.size]), False),
     "constant": (bool, lambda x: [x.is_const], False),
     "values": (float, _extremes, True),
     "magnitude": (float, _magnitude, True),
+    "never_negative": (bool, lambda x: [is_never_negative(x)], True),
 }
 
 
@@ -74,6 +80,7 @@ COMMON_FACTS = {
     **{name: fact for name, fact in _tensor_facts("", _computed) if name in ("dtype", "rank", "dims", "elements")},
     **dict(_tensor_facts("inputs.", attrgetter("inputs"))),
     **dict(_tensor_facts("output.", attrgetter("outputs"))),
+    "on_integers": Fact(bool, lambda node: [works_on_integers(node)], reads_contents=True),
     "inputs.count": Fact(float, lambda node: [len(node.inputs)]),
     "output.count": Fact(float, lambda node: [len(node.outputs)]),
 }

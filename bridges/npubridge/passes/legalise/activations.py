@@ -62,7 +62,7 @@ _FORMULAS: dict[Mode, Callable[[Builder, Value, float, float], Value]] = {
     Mode.SOFTPLUS: lambda g, x, a, b: _softplus(g, x),
     Mode.HARD_SIGMOID: lambda g, x, a, b: g.clip(g.add(g.mul(x, a), b), 0, 1),
     Mode.THRESHOLDED_RELU: lambda g, x, a, b: g.select(g.compare(x, ">", a), x, 0),
-    Mode.HARD_SWISH: lambda g, x, a, b: g.mul(x, g.activation(x, Mode.HARD_SIGMOID, a, b)),
+    Mode.HARD_SWISH: lambda g, x, a, b: g.mul(g.activation(x, Mode.HARD_SIGMOID, a, b), x),
     Mode.SWISH: lambda g, x, a, b: g.mul(x, g.sigmoid(x)),
     Mode.GELU: lambda g, x, a, b: g.mul(g.mul(x, 0.5), g.add(g.unary("erf", g.mul(x, math.sqrt(0.5))), 1)),
     Mode.GELU_TANH: lambda g, x, a, b: _gelu_tanh(g, x),

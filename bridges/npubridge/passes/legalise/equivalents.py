@@ -15,6 +15,7 @@ from npubridge.passes.legalise import (
     convolutions,
     indexing,
     integers,
+    linear,
     normalisation,
     padding,
     pooling,
@@ -22,10 +23,12 @@ from npubridge.passes.legalise import (
     recurrent,
     reductions,
     resize,
+    sums,
 )
 from npubridge.passes.rewrite import Rule
 
 RULES = [
+    *linear.FIRST_RESORTS,
     *ranks.RULES,
     *integers.RULES,
     *pooling.RULES,
@@ -35,9 +38,12 @@ RULES = [
     *activations.RULES,
     *arithmetic.RULES,
     *convolutions.RULES,
+    *linear.RULES,
     *reductions.RULES,
+    *sums.RULES,
     *indexing.RULES,
     *recurrent.RULES,
+    *padding.LAST_RESORTS,
     *ranks.LAST_RESORTS,
 ]
 

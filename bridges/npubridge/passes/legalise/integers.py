@@ -1,4 +1,4 @@
-"""Indices as devices want them: 32 bits wide, and never negative."""
+"""Indices as devices want them, 32 bits wide and never negative; and booleans as integers."""
 
 from __future__ import annotations
 
@@ -8,6 +8,7 @@ import numpy as np
 
 from npubridge.ir import DType, Node, Value
 from npubridge.ir.ops.indexed import GatherElements, GatherND, ScatterElements, ScatterND
+from npubridge.ir.ops.logic import Cast, Compare, Select
 from npubridge.ir.ops.pieces import Gather
 from npubridge.passes.legalise.axes import sizes
 from npubridge.passes.rewrite import Rewriter, Rules
@@ -35,8 +36,33 @@ def narrow_indices(g: Rewriter, node: Node) -> Value | None:
     return g.apply(node.op, x, g.cast(indices, DType.INT32), *rest)
 
 
+def computed_indices_from_the_front(g: Rewriter, node: Node) -> Value | None:
+    x, indices, *rest = node.inputs
+    if indices.is_const or indices.dtype is not DType.INT32:
+        return None
+    return g.apply(node.op, x, g.mod(indices, g.const(_extents(node), indices.dtype)), *rest)
+
+
+def truth_as_comparison(g: Rewriter, node: Node) -> Value | None:
+    (x,) = node.inputs
+    return g.compare(x, "!=", 0) if node.output.dtype is DType.BOOL else None
+
+
+def booleans_as_integers(g: Rewriter, node: Node) -> Value | None:
+    """For comparing booleans, or choosing between them."""
+    *condition, a, b = node.inputs
+    if a.dtype is not DType.BOOL:
+        return None
+    return g.cast(g.apply(node.op, *condition, g.cast(a, DType.INT32), g.cast(b, DType.INT32)), DType.BOOL)
+
+
 RULES: Rules = [
-    (kind, rule)
-    for kind in (Gather, GatherElements, GatherND, ScatterElements, ScatterND)
-    for rule in (constant_indices_from_the_front, narrow_indices)
+    *(
+        (kind, rule)
+        for kind in (Gather, GatherElements, GatherND, ScatterElements, ScatterND)
+        for rule in (constant_indices_from_the_front, narrow_indices, computed_indices_from_the_front)
+    ),
+    (Cast, truth_as_comparison),
+    (Compare, booleans_as_integers),
+    (Select, booleans_as_integers),
 ]

@@ -2,11 +2,14 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
 from typing import cast
 
 import numpy as np
+from msgspec.structs import replace
 
 from npubridge.ir import Node, Value, shapes
+from npubridge.ir.ops.convolution import Convolution
 from npubridge.ir.ops.pieces import Pad, PadMode
 from npubridge.passes.legalise.axes import sizes
 from npubridge.passes.rewrite import Rewriter, Rules
@@ -22,7 +25,11 @@ def fill_as_concat(g: Rewriter, node: Node) -> Value | None:
     x, amounts, fill = node.inputs
     if cast(Pad, node.op).mode is not PadMode.CONSTANT or not amounts.is_const:
         return None
-    for axis, *counts in _padded_axes(node):
+    return _framed(g, x, _padded_axes(node), fill)
+
+
+def _framed(g: Rewriter, x: Value, margins: Iterable[tuple[int, int, int]], fill: Value) -> Value:
+    for axis, *counts in margins:
         before, after = (
             [g.expand(fill, shapes.static(shapes.with_dim(x.shape, axis, n)))] if n else [] for n in counts
         )
@@ -43,4 +50,15 @@ def border_as_concat(g: Rewriter, node: Node) -> Value | None:
     return x
 
 
+def convolution_of_a_framed_image(g: Rewriter, node: Node) -> Value | None:
+    """Not by a `Pad`, which ONNX Runtime would fold back into the convolution."""
+    op, (x, *weights) = cast(Convolution, node.op), node.inputs
+    window, none = op.window, (0,) * op.window.rank
+    if not window.is_padded:
+        return None
+    framed = _framed(g, x, zip(range(2, x.rank), window.before, window.after, strict=True), g.const(0, x.dtype))
+    return g.apply(replace(op, window=replace(window, before=none, after=none)), framed, *weights)
+
+
 RULES: Rules = [(Pad, fill_as_concat), (Pad, border_as_concat)]
+LAST_RESORTS: Rules = [(Convolution, convolution_of_a_framed_image)]

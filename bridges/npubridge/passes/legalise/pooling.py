@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from functools import partial, reduce
+import math
+from functools import reduce
 from typing import cast
 
 import numpy as np
@@ -13,6 +14,8 @@ from npubridge.ir.ops.pooling import Pooling, PoolingMode
 from npubridge.ir.ops.window import Window
 from npubridge.passes.legalise.axes import around, mix_along, sizes
 from npubridge.passes.rewrite import Rewriter, Rules
+
+SMALL_KERNEL = 7  # every NPU takes this
 
 
 def _parts(node: Node) -> tuple[Pooling, Value]:
@@ -55,17 +58,29 @@ def average_over_whole_kernels(g: Rewriter, node: Node) -> Value | None:
     if op.mode is not PoolingMode.AVERAGE or (op.counts_padding and not op.ceil_mode):
         return None
     y = g.apply(Pooling(op.mode, op.kernel, _covering_window(node), counts_padding=True), x)
-    correction = reduce(np.multiply.outer, [size / _divisors(node, axis) for axis, size in enumerate(op.kernel)])
-    return y if (correction == 1).all() else g.mul(y, g.const(correction[None, None], x.dtype))
+    return _corrected(g, node, y)
+
+
+def _corrected(g: Rewriter, node: Node, y: Value) -> Value:
+    kernel = _parts(node)[0].kernel
+    correction = reduce(np.multiply.outer, [size / _divisors(node, axis) for axis, size in enumerate(kernel)])
+    return y if (correction == 1).all() else g.mul(y, g.const(correction[None, None], y.dtype))
+
+
+def average_as_convolution(g: Rewriter, node: Node) -> Value | None:
+    op, x = _parts(node)
+    if op.mode is not PoolingMode.AVERAGE or max(op.kernel) > SMALL_KERNEL:
+        return None
+    weight = g.full((channels := sizes(x)[1], 1, *op.kernel), 1 / math.prod(op.kernel), x.dtype)
+    return _corrected(g, node, g.convolution(x, weight, None, _covering_window(node), channels))
 
 
 def padding_beforehand(g: Rewriter, node: Node) -> Value | None:
     """A window that reaches into the padding also holds the edge, so copies of the edge change no maximum."""
     op, x = _parts(node)
-    is_max = op.mode is PoolingMode.MAX
-    if op.ceil_mode or not op.window.is_padded or not (is_max or op.counts_padding):
+    if op.mode is not PoolingMode.MAX or op.ceil_mode or not op.window.is_padded:
         return None
-    padded = g.pad(x, (0, 0, *op.window.before), (0, 0, *op.window.after), "edge" if is_max else "constant")
+    padded = g.pad(x, (0, 0, *op.window.before), (0, 0, *op.window.after), "edge")
     return g.apply(
         Pooling(op.mode, op.kernel, replace(Window.plain(op.window.rank), strides=op.window.strides)), padded
     )
@@ -86,14 +101,14 @@ def axis_by_axis(g: Rewriter, node: Node) -> Value | None:
     return x
 
 
-def maximum_of_maxima(g: Rewriter, node: Node, limit: int) -> Value | None:
+def maximum_of_maxima(g: Rewriter, node: Node) -> Value | None:
     """Each pooling at stride 1 widens what the next one sees."""
     op, x = _parts(node)
-    if op.mode is not PoolingMode.MAX or op.ceil_mode or op.window.is_padded or max(op.kernel) <= limit:
+    if op.mode is not PoolingMode.MAX or op.ceil_mode or op.window.is_padded or max(op.kernel) <= SMALL_KERNEL:
         return None
     left = op.kernel
-    while max(left) > limit:
-        step = tuple(min(size, limit) for size in left)
+    while max(left) > SMALL_KERNEL:
+        step = tuple(min(size, SMALL_KERNEL) for size in left)
         x = g.apply(Pooling(op.mode, step, Window.plain(len(step))), x)
         left = tuple(size - done + 1 for size, done in zip(left, step, strict=True))
     return g.apply(replace(op, kernel=left), x)
@@ -123,8 +138,9 @@ RULES: Rules = [
         axis_by_axis,
         ceil_mode_as_padding,
         average_over_whole_kernels,
+        average_as_convolution,
         padding_beforehand,
-        partial(maximum_of_maxima, limit=7),
+        maximum_of_maxima,
         average_as_products,
         stride_as_slice,
     )

@@ -106,7 +106,7 @@ def slice_by_axis(g: Rewriter, node: Node) -> Value | None:
 
 def pad_by_axis(g: Rewriter, node: Node) -> Value | None:
     x, amounts, fill = node.inputs
-    if not amounts.is_const:
+    if x.rank == IMAGE_RANK or not amounts.is_const:
         return None
     for axis, (before, after) in enumerate(amounts.array.reshape(2, -1).T.tolist()):
         padded = g.pad(_column(g, x, axis), [0, 0, before, 0], [0, 0, after, 0], cast(Pad, node.op).mode, fill)

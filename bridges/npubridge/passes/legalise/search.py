@@ -3,9 +3,11 @@
 from __future__ import annotations
 
 from npubridge.ir import Graph, Node, Operator, Value
+from npubridge.ir.ops.activation import Softmax
 from npubridge.ir.ops.logic import Cast
 from npubridge.ir.ops.shaping import Reshape
 from npubridge.passes.legalise.equivalents import equivalents_of
+from npubridge.passes.legalise.masks import milder_fill
 from npubridge.passes.rewrite import Rewriter, Rule, rewrite
 from npubridge.targets import HOST_MARK, Profile
 
@@ -18,16 +20,28 @@ _ADAPTERS = (Reshape, Cast)
 
 def legalise(graph: Graph, profile: Profile) -> None:
     """Rewrite `graph` in place. A node with no equivalent that the target takes is left as it is."""
-    candidates = {node for node in graph.nodes if HOST_MARK not in node.marks and _is_plannable(node)}
+    rejected = _rejected(graph, profile)
+
+    def unmask(g: Rewriter, node: Node) -> Value | None:
+        return milder_fill(g, node) if node.inputs[0].producer in rejected else None
 
     def replace(g: Rewriter, node: Node) -> list[Value] | None:
-        if node not in candidates or not profile.rejections(node) or not (found := _search(profile, node, ())):
+        if node not in rejected or not profile.rejections(node) or not (found := _search(profile, node, ())):
             return None
         g.nodes += found.nodes
         return list(found.outputs.values())
 
-    if any(map(profile.rejections, candidates)):
+    if rejected and rewrite(graph, [(Softmax, unmask)]):
+        rejected = _rejected(graph, profile)
+    if rejected:
         rewrite(graph, [(Operator, replace)])
+
+
+def _rejected(graph: Graph, profile: Profile) -> set[Node]:
+    """The nodes that a rewrite could bring onto the NPU. Those in the bodies of control flow are not among them."""
+    return {
+        node for node in graph.nodes if profile.rejections(node) and HOST_MARK not in node.marks and _is_plannable(node)
+    }
 
 
 def _is_plannable(node: Node) -> bool:

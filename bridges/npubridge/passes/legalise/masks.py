@@ -1,0 +1,21 @@
+"""Attention masks whose fill half precision does not hold."""
+
+from __future__ import annotations
+
+from npubridge.ir import Node, Value
+from npubridge.ir.ops.activation import Softmax
+from npubridge.ir.ops.logic import Select
+from npubridge.passes.rewrite import Rewriter
+
+# Far enough below any score to weigh exactly 0, and within half precision's range after a score is taken from it.
+LOWEST_FILL = -50_000
+
+
+def milder_fill(g: Rewriter, node: Node) -> Value | None:
+    """The softmax `node`, of scores masked with a smaller number."""
+    masked = g.absorb(node.inputs[0], Select) if isinstance(node.op, Softmax) and not node.op.log else None
+    if masked is None:
+        return None
+    condition, *choices = masked[1]
+    milder = [g.maximum(x, LOWEST_FILL) if (x.scalar() or 0) < LOWEST_FILL else x for x in choices]
+    return None if milder == choices else g.apply(node.op, g.select(condition, *milder))

@@ -1,0 +1,35 @@
+"""What the few nodes before a tensor tell about its values."""
+
+from __future__ import annotations
+
+from npubridge.ir import Activation, DType, Node, Value
+from npubridge.ir.ops.eltwise import Eltwise, EltwiseMode, Unary, UnaryMode
+from npubridge.ir.ops.logic import Cast
+
+MAX_LOOKED_AT = 16  # tensors for each question, so that checking a graph stays linear
+_ROUNDINGS = {Unary(mode) for mode in (UnaryMode.FLOOR, UnaryMode.CEIL, UnaryMode.ROUND)}
+
+
+def works_on_integers(node: Node) -> bool:
+    """Whether all its operands are floats that were worked out from integers alone, as flat indices are."""
+    values = [x for x in node.inputs if not x.is_const]
+    for x in values:
+        if not x.dtype.is_float or (source := x.producer) is None or len(values) > MAX_LOOKED_AT:
+            return False
+        if isinstance(source.op, Eltwise | Activation) or source.op.rearranges:
+            moved = source.inputs[: source.op.rearranges] if source.op.rearranges > 0 else source.inputs
+            values += [each for each in moved if not each.is_const and each not in values]
+        elif not _makes_whole_numbers(source):
+            return False
+    return True
+
+
+def _makes_whole_numbers(node: Node) -> bool:
+    return node.inputs[0].dtype in (DType.INT32, DType.INT64) if isinstance(node.op, Cast) else node.op in _ROUNDINGS
+
+
+def is_never_negative(x: Value) -> bool:
+    """Whether `x` is such a constant, or a remainder by one."""
+    if x.producer and x.producer.op == Eltwise(EltwiseMode.MOD):
+        x = x.producer.inputs[1]
+    return x.is_const and bool((x.array >= 0).all())
