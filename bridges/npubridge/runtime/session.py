@@ -32,6 +32,8 @@ class Session:
         """`turn` is held around every use of the device. `content` is loaded in place of the file."""
         self.file, self.backend = file, backend
         self._turn = turn or nullcontext()
+        if providers == [CPU_PROVIDER]:  # fused int8 kernels round otherwise, and saturate on x86 without VNNI
+            options.add_session_config_entry("session.disable_quant_qdq", "1")
         try:
             with self._turn:
                 self._session = ort.InferenceSession(content or str(file), options, providers, enable_fallback=False)
@@ -69,7 +71,6 @@ def session_options(threads: int = 0, *, static: bool = False, alone: bool = Tru
     options.log_severity_level = _LOG_FATAL_ONLY
     options.intra_op_num_threads = threads
     options.enable_mem_pattern = static  # a plan is kept for every shape ever seen, without bound
-    options.add_session_config_entry("session.x64quantprecision", "1")  # else int8 sums saturate on x86 without VNNI
     if not alone:
         # Idle workers spin for a while, on the cores that the next session's workers need.
         options.add_session_config_entry("session.force_spinning_stop", "1")
