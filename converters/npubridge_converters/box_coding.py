@@ -22,7 +22,7 @@ UNION_EPSILON = 1e-10
 
 @converter("yolo_box", pir="yolo_box(X, ImgSize)", outputs=("Boxes", "Scores"))
 def yolo_box(op: Op, g: Builder) -> dict[str, Value]:
-    x, classes = op.input("X"), op.int("class_num")
+    x, classes = op.input("X"), op.int("class_num", 1)
     require_rank(x, 4)
     anchors = g.reshape(g.const(op.ints("anchors"), x.dtype), [-1, 2, 1])
     count, iou_aware = shapes.static(anchors.shape)[0], op.bool("iou_aware", False)

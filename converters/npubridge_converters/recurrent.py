@@ -16,7 +16,7 @@ _GATE_ORDERS = {Cell.LSTM: (0, 3, 1, 2), Cell.GRU: (1, 0, 2)}
     ignores=["DropoutIn", "dropout_prob", "seed", "input_size", "hidden_size"],
 )
 def rnn(op: Op, g: Builder) -> Results:
-    cell, layers = op.choice("mode", _CELLS, "LSTM"), op.int("num_layers", 1)
+    cell, layers = op.choice("mode", _CELLS, "RNN_TANH"), op.int("num_layers", 1)
     directions = 2 if op.bool("is_bidirec", False) else 1
     x, initial, parameters = op.input("Input"), op.inputs("PreState")[: cell.states], op.inputs("WeightList")
     if len(parameters) != 4 * layers * directions or len(initial) != cell.states:

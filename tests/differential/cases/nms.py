@@ -14,13 +14,14 @@ def limits(d):
     }
 
 
-def multiclass(d, op_type, boxes, scores, counts=None):
+def multiclass(d, op_type, boxes, scores, counts=None, **fixed):
     attrs = limits(d) | {
         "nms_threshold": d.choice(0.21, 0.33, 0.47, 0.71, 0.93, 0.0, 1.0),
         "normalized": d.flag(),
         "nms_eta": d.choice(1.0, 1.0, 0.8),
         "background_label": d.choice(-1, -1, 0, 1, 9),
     }
+    attrs |= fixed
     if d.version == 3:
         return paddle._C_ops.multiclass_nms3(boxes, scores, counts, *attrs.values())
     names = list(OUTPUTS)[: {"multiclass_nms": 1, "multiclass_nms2": 2, "multiclass_nms3": 3}[op_type]]
@@ -77,3 +78,22 @@ def nms(d):
     if d.version == 3:
         return paddle._C_ops.nms(boxes, threshold)
     return d.op("nms", {"Boxes": boxes}, {"KeepBoxesIdxs": "int64"}, iou_threshold=threshold)
+
+
+@case(keep=1)
+def overlaps_at_the_threshold(d):
+    """Many boxes of whole pixels, whose overlaps are often exactly a half or a quarter."""
+    batch, count = d.int(1, 2), d.choice(0, 60, 60, 60)
+    boxes = d.input(box_array(d, [batch, count]).round(), dynamic=[0, 1])
+    scores = d.input([batch, 2, count], "float32", 0, 1)
+    return multiclass(d, "multiclass_nms3", boxes, scores, nms_threshold=d.choice(0.5, 0.25), score_threshold=0.1)
+
+
+@case(keep=1)
+def nms_by_category(d):
+    """Paddle's Python builds this of sorting, branches and the op above."""
+    count = d.int(2, 10)
+    boxes, scores = d.input(box_array(d, [count]), dynamic=[0]), d.input([count], distinct=True)
+    if d.flag():
+        return paddle.vision.ops.nms(boxes, 0.33, scores)
+    return paddle.vision.ops.nms(boxes, 0.33, scores, d.input([count], "int64", 0, 2), [0, 1, 2], d.choice(None, 2))

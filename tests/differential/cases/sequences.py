@@ -1,8 +1,8 @@
-"""Recurrent layers and Viterbi decoding."""
+"""Recurrent layers, Viterbi decoding and beam search."""
 
 import numpy as np
 
-from differential.harness import case, paddle
+from differential.harness import F, case, paddle
 
 
 def _recurrent(d, layer_type, state_count=1, **options):
@@ -52,3 +52,31 @@ def viterbi_decode(d):
     d.assume(lengths.any())
     x, transition = d.input([batch, steps, tags], dtype), d.operand([tags, tags], dtype)
     return paddle.text.viterbi_decode(x, transition, d.input(lengths), d.flag())
+
+
+@case(keep=1)
+def both_ways_in_loops(d):
+    cells = (d.choice(paddle.nn.GRUCell, paddle.nn.SimpleRNNCell)(2, 2) for _ in range(2))
+    time_major, shape = d.flag(), d.ints(2, 1, 3)
+    lengths = d.input(np.array(d.ints(shape[time_major], 1, shape[not time_major]))) if d.flag() else None
+    return paddle.nn.BiRNN(*cells, time_major)(d.input([*shape, 2], dynamic=[0, 1]), None, lengths)
+
+
+@case(version=3, keep=1)
+def lstm_with_projection(d):
+    return paddle.nn.LSTM(2, 3, d.int(1, 2), proj_size=2)(d.input([*d.ints(2, 1, 3), 2], dynamic=[0, 1]))
+
+
+@case
+def gather_tree(d):
+    shape, dtype = d.ints(3, 1, 4), d.choice("int32", "int64")
+    return F.gather_tree(d.input(shape, dtype, 0, 30), d.input(shape, dtype, 0, shape[2] - 1))
+
+
+@case(version=2, keep=1)
+def beam_search(d):
+    """Paddle 3 cannot export this."""
+    cell, embedding, output = paddle.nn.GRUCell(3, 3), paddle.nn.Embedding(6, 3), paddle.nn.Linear(3, 6)
+    decoder = paddle.nn.BeamSearchDecoder(cell, 0, 1, d.int(1, 3), embedding, output)
+    ids, _, lengths = paddle.nn.dynamic_decode(decoder, d.input([d.int(1, 2), 3], dynamic=[0]), 3, return_length=True)
+    return ids, lengths
