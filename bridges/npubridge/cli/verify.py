@@ -25,6 +25,7 @@ def add_arguments(parser: ArgumentParser) -> None:
     report_option.add(parser)
     options.add_backend_options(parser)
     options.add_split_options(parser, required=False)
+    options.add_precision_options(parser)
     options.add_model_options(parser)
 
 
@@ -40,6 +41,7 @@ def execute(args: Namespace) -> int:
         **{name: getattr(args, name) for name in own},
         **options.model_arguments(args, model),
         **options.split_arguments(args),
+        **options.precision_arguments(args),
         **options.backend_arguments(args),
     )
     text.show(_describe(found))

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import re
 from collections.abc import Mapping
 from enum import Enum
 from typing import TYPE_CHECKING, Any
@@ -74,7 +75,7 @@ def _node(node: Node, numbers: Mapping[Node, int]) -> Facts:
         "kind": node.op.kind,
         "mode": mode.name.lower() if isinstance(mode := getattr(node.op, "mode", None), Enum) else "",
         "ops": [origin.name for origin in node.origins],
-        "attributes": attributes(node.op),
+        "attributes": [re.sub(r"\?\d+", "?", text) for text in attributes(node.op)],  # unknown sizes are numbered
         "macs": node.op.macs(node),
         "inputs": [_tensor(x.name, x) | {"from": x.producer and numbers[x.producer]} for x in node.inputs],
         "outputs": [_tensor(y.name, y) for y in node.outputs],

@@ -8,6 +8,8 @@ from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
+import numpy as np
+
 from npubridge import emit
 from npubridge.bundle import Partition
 from npubridge.ir import Array, Value
@@ -21,14 +23,14 @@ from npubridge.verification.store import Store, Tensors, batches
 class Engine:
     """Loads pieces of graphs. `backends` collects where they ran."""
 
-    def __init__(self, open_file: Callable[[Path], Session], opset: int) -> None:
-        self._open_file, self._opset = open_file, opset
+    def __init__(self, open_file: Callable[[Path], Session], opset: int, native_half: bool = False) -> None:
+        self._open_file, self._opset, self._native_half = open_file, opset, native_half
         self.backends: set[str] = set()
 
     def load(self, layers: Layers, names: Collection[str], starts: Mapping[Value, str]) -> Piece:
         graph, takes = layers.piece(names, starts)
         with TemporaryDirectory(prefix="npu-bridge-", ignore_cleanup_errors=True) as folder:
-            emit.save(graph, file := Path(folder, "layers.onnx"), self._opset)
+            emit.save(graph, file := Path(folder, "layers.onnx"), self._opset, native_half=self._native_half)
             session = self._open_file(file)
         self.backends.add(session.backend)
         return Piece(session, takes, list(names))
@@ -46,23 +48,26 @@ class Piece:
         self._session, self.takes, self._gives = session, takes, gives
 
     def run(self, tensors: Tensors) -> dict[str, Array]:
-        results = self._session.run({f"in{index}": tensors[name] for index, name in enumerate(self.takes)})
+        inputs = zip(self._session.inputs, self.takes, strict=True)
+        with np.errstate(over="ignore"):  # a layer in fp16 is given the float32 reference
+            feeds = {spec.name: tensors[name].astype(spec.dtype.numpy, copy=False) for spec, name in inputs}
+        results = self._session.run(feeds)
         return dict(zip(self._gives, results.values(), strict=True))
 
 
-def plain_cpu(opset: int = emit.OPSETS[-1]) -> Engine:
+def plain_cpu() -> Engine:
     """Without ONNX Runtime's own rewrites, so that a graph computes just what it says."""
-    return Engine(partial(cpu_session, optimise=False), opset)
+    return Engine(partial(cpu_session, optimise=False), emit.OPSETS[-1])
 
 
-def on_backend(device: Backend, opset: int) -> Engine:
+def on_backend(device: Backend, opset: int, native_half: bool) -> Engine:
     """A layer that the backend takes only along with its neighbours falls to the CPU."""
 
     def open_file(file: Path) -> Session:
         new_options = partial(session_options, device.settings.threads)
         return device.load(file.parent, Partition("npu", file.name), new_options, allow_fallback=True)
 
-    return Engine(open_file, opset)
+    return Engine(open_file, opset, native_half)
 
 
 def in_batches(layers: Layers, names: Collection[str]) -> list[list[str]]:

@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
+from bisect import bisect_left
 from collections.abc import Callable, Collection, Mapping
 
 from msgspec.structs import replace
 
 from npubridge.bundle import TensorSpec
-from npubridge.ir import Array, Node, Value
+from npubridge.ir import Array, DType, Node, Value
 from npubridge.ir.ops.generation import Random
 from npubridge.ir.ops.quantisation import Dequantize, Quantize
 from npubridge.verification.engines import Engine, chained, in_batches, plain_cpu
@@ -32,6 +33,7 @@ class Judge:
         self._reference, self._known = reference, chained(feeds, reference)
         self._names = [name for name in layers.tensors if name in reference]
         self._starts = layers.starts(name for name in self._names if _fits(reference[name], layers.tensors[name]))
+        self._faulty: set[str] = set()  # as `each_layer` found them
 
     def each_layer(self, engine: Engine) -> list[Comparison]:
         """Every layer is given the reference's inputs, so an error neither grows nor is passed on."""
@@ -40,6 +42,7 @@ class Judge:
             got = engine.load(self._layers, batch, self._starts).run(self._known)
             compared = [self._compare(name, got[name], self._tolerance.layer) for name in batch]
             found += self._excuse_rounding(compared, got, self._starts)
+        self._faulty = {each.tensor for each in found if each.verdict == "differs"}
         return found
 
     def in_a_row(
@@ -59,6 +62,27 @@ class Judge:
         judged = {each.tensor: each for each in self._excuse_rounding(untraced, outputs, self._layers.starts(()))}
         return [judged.get(each.tensor) or _with_cause(each, causes[each.tensor]) for each in found]
 
+    def narrow_down(self, output: Comparison, engine: Engine) -> Comparison:
+        """Place a fault that no layer shows alone, such as one in a backend's fusion of two.
+
+        Reading inner tensors would prevent that fusion, so the graph is cut short at one of them, found by halving.
+        """
+        inputs = self._layers.starts(())
+        ahead = set(self._layers.nodes([output.tensor], inputs))
+        names = [name for name in self._names if self._layers.tensors[name].producer in ahead]
+
+        def differs(name: str) -> bool:
+            got = engine.load(self._layers, [name], inputs).run(self._known)
+            return self._compare(name, got[name], output.limit).verdict == "differs"
+
+        if (first := bisect_left(names, True, key=differs)) == len(names):
+            ops = op_names(self._layers.nodes([output.tensor], inputs))
+            return replace(output, ops=ops, description=f"{output.description}, only in the file as it was written")
+        nodes = self._layers.nodes([names[first]], self._starts)
+        before = [self._starts[x] for node in nodes for x in node.inputs if x.producer and x in self._starts]
+        ops = op_names(self._layers.nodes([*before, names[first]], self._starts))
+        return replace(output, ops=ops, description=f"{output.description}, when these layers run together")
+
     def _causes(self, trace: Tensors, tied: Collection[Comparison]) -> dict[str, Comparison]:
         """For each tensor that is off, the first on its way that was. All that follows a tipped decision is off.
 
@@ -70,7 +94,9 @@ class Judge:
             operands = [x for node in nodes for x in node.inputs]
             before = [cause for x in operands if x in self._starts and (cause := causes.get(self._starts[x]))]
             own = self._compare(name, trace[name], self._tolerance.whole)
-            if own.verdict == "differs":
+            if own.verdict == "differs" and name in self._faulty:
+                causes[name] = next((cause for cause in before if cause.verdict == "differs"), own)
+            elif own.verdict == "differs":
                 first = replace(own, ops=op_names(steps), verdict="tie") if (steps := self._jumps(nodes)) else own
                 causes[name] = min(before, key=lambda cause: cause.verdict == "tie", default=first)
             elif ties := [cause for cause in before if cause.verdict == "tie"]:
@@ -106,7 +132,10 @@ class Judge:
 
     def _comparable(self, name: str, got: Array) -> tuple[Array, Array, float]:
         """The two sides, and the difference that counts as none: one step of a quantised tensor."""
-        expected, producer = self._reference[name], self._layers.tensors[name].producer
+        expected, value = self._reference[name], self._layers.tensors[name]
+        if _is_halved(expected, value) and name not in self._layers.graph.outputs:
+            got = got.astype(expected.dtype)
+        producer = value.producer
         if (
             producer
             and isinstance(producer.op, Quantize)
@@ -147,5 +176,10 @@ def _with_cause(output: Comparison, cause: Comparison) -> Comparison:
     return replace(output, ops=cause.ops, description=f"{output.description}, past the limit from {cause.tensor} on")
 
 
+def _is_halved(array: Array, value: Value) -> bool:
+    return value.dtype is DType.FLOAT16 and array.dtype == DType.FLOAT32.numpy
+
+
 def _fits(array: Array, value: Value) -> bool:
-    return array.dtype == value.dtype.numpy and TensorSpec.of("", value.dtype, value.shape).accepts(array.shape)
+    is_alike = array.dtype == value.dtype.numpy or _is_halved(array, value)
+    return is_alike and TensorSpec.of("", value.dtype, value.shape).accepts(array.shape)

@@ -36,7 +36,7 @@ class Layers:
 
     def __init__(self, graph: Graph, tensors: Mapping[str, Value]) -> None:
         self.graph = graph
-        self.tensors = dict(tensors) | {name: y for name, y in graph.outputs.items() if name not in tensors}
+        self.tensors = dict(tensors) | graph.outputs
         self._position = {node: index for index, node in enumerate(graph.nodes)}
         self._inputs = {x: x.name or "" for x in graph.inputs}
 

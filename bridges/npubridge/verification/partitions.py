@@ -36,10 +36,11 @@ class Part(Struct):
 
 
 @contextmanager
-def converted_file(graph: Graph, opset: int) -> Iterator[list[Part]]:
+def converted_file(graph: Graph, opset: int, native_half: bool) -> Iterator[list[Part]]:
     with TemporaryDirectory(prefix="npu-bridge-", ignore_cleanup_errors=True) as folder:
-        emit.save(graph, file := Path(folder, "model.onnx"), opset)
-        yield [Part("ONNX Runtime", graph, cpu_session(file).run, Engine(cpu_session, opset), kernel_tolerance(graph))]
+        emit.save(graph, file := Path(folder, "model.onnx"), opset, native_half=native_half)
+        engine = Engine(cpu_session, opset, native_half)
+        yield [Part("ONNX Runtime", graph, cpu_session(file).run, engine, kernel_tolerance(graph))]
 
 
 @contextmanager
@@ -52,14 +53,12 @@ def bundle_files(
         device = open_backend(parse_backend_config(backend, config))
         device.admit(runner.manifest)
         notes += filter(None, [runner.notice])
-        parts = []
+        parts, native_half = [], compiled.precision.precision == "fp16"
         for index, (subgraph, info) in enumerate(zip(compiled.partitioning.subgraphs, runner.partitions, strict=True)):
-            on_npu = subgraph.place == "npu"
-            engine = (
-                on_backend(device, compiled.opset)
-                if on_npu
-                else Engine(cpu_session, max(compiled.opset, emit.DEFAULT_OPSET))
-            )
+            if subgraph.place == "npu":
+                engine = on_backend(device, compiled.opset, native_half)
+            else:
+                engine = Engine(cpu_session, max(compiled.opset, emit.DEFAULT_OPSET), native_half)
             # An accelerator may compute in fp16 whatever the file says, as Qualcomm's does.
             tolerance = loosest(kernel_tolerance(subgraph.graph), FP32 if info.backend == "cpu" else FP16)
             name = f"{Path(info.file).stem} on {info.backend}"
@@ -87,9 +86,12 @@ def check_parts(
         with Store() as reference:
             plain_cpu().trace(layers, given, reference)
             judge = Judge(layers, given, reference, tolerance, makers)
-            results = part.run(given)
+            singly, results = judge.each_layer(part.engine), part.run(given)
             alone = _in_a_row(judge, part, layers, given, results, [])
-            stages.append(Stage(part.name, chain.against, tolerance, judge.each_layer(part.engine), alone))
+            stage = Stage(part.name, chain.against, tolerance, singly, alone)
+            if (found := stage.mismatch) and found in alone:
+                alone[alone.index(found)] = judge.narrow_down(found, part.engine)
+            stages.append(stage)
             if any(exact[name] is not actual[name] for name in given):
                 results = part.run(passed_on)
                 judge = Judge(layers, given, reference, chain.tolerance, makers)
@@ -118,6 +120,6 @@ def _layers(graph: Graph) -> Layers:
     names: dict[Value, str] = {}
     for y in (y for node in graph.nodes for y in node.outputs):
         value = found[1] if (found := dequantised(y)) else quantised.get(y, y)
-        if y.name and y.name not in edge and not value.is_const:
+        if y.name and y.name not in edge and value.producer:
             names.setdefault(value, y.name)
     return Layers(graph, {name: value for value, name in names.items()})

@@ -81,8 +81,14 @@ def _taps(program: Program, into: Store, wanted: Collection[str]) -> dict[str, t
 
 
 def _start(python: StrPath, request: Path, *, is_pir: bool) -> subprocess.CompletedProcess[str]:
-    # Paddle 3 reads the older format only with its new IR switched off. oneDNN's kernels round differently.
-    flags = {"FLAGS_enable_pir_api": str(int(is_pir)), "FLAGS_use_mkldnn": "0"}
+    flags = {
+        "FLAGS_enable_pir_api": str(int(is_pir)),  # Paddle 3 reads the older format only without its new IR
+        "FLAGS_use_mkldnn": "0",
+        "FLAGS_use_onednn": "0",
+        # A tensor must be copied before a later op overwrites it.
+        "FLAGS_new_executor_serial_run": "1",
+        "FLAGS_pir_apply_inplace_pass": "0",
+    }
     try:
         return subprocess.run(
             [python, WORKER, request],

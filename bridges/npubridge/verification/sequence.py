@@ -11,14 +11,15 @@ import numpy as np
 
 from npubridge import emit, lowering
 from npubridge.bundle import TensorSpec
-from npubridge.bundle.manifest import StrPath
+from npubridge.bundle.manifest import DYNAMIC, StrPath
 from npubridge.errors import UsageError
 from npubridge.frontend import Model
 from npubridge.ir import Array, Graph
 from npubridge.lowering import Shapes, model_inputs
+from npubridge.passes.legalise import legalise
 from npubridge.pipeline import Compiled, compile, lower_model
 from npubridge.pipeline.compilation import input_spec, output_specs
-from npubridge.pipeline.graphs import as_model
+from npubridge.pipeline.graphs import as_model, optimised_graph
 from npubridge.runtime import BackendConfig, check_inputs, parse_backend_config, read_arrays, read_inputs, repack
 from npubridge.verification.judge import Judge
 from npubridge.verification.layers import Layers
@@ -28,14 +29,19 @@ from npubridge.verification.results import Stage, Verification, tied
 from npubridge.verification.seeded_inputs import seeded_inputs
 from npubridge.verification.stages import Progression
 from npubridge.verification.store import Tensors
-from npubridge.verification.tolerances import FP16, INT8, UserLimits, float_tolerance, loosest
+from npubridge.verification.tolerances import (
+    FP16,
+    INT8,
+    UserLimits,
+    float_tolerance,
+    has_quantised_activations,
+    loosest,
+)
 
 if TYPE_CHECKING:
     from npubridge.targets import Profile
 
 Arrays = StrPath | Mapping[str, Any]
-_LOSSY = {"fp16": FP16, "int8": INT8}
-_PRECISION_OPTIONS = ("precision", "calibration", "mixed_precision_config")
 
 
 def verify(
@@ -65,40 +71,34 @@ def verify(
     for plugin in options.get("plugins", ()):
         lowering.load_plugin(plugin)
     feeds = seeded_inputs(model, shapes or {}, outputs, seed) if inputs is None else _read(model, shapes, inputs)
-    if target is not None:
-        shapes = {name: array.shape for name, array in feeds.items()}
-
-    def build(**chosen: Any) -> tuple[Graph, Compiled | None]:
-        if target is None:
-            return lower_model(model, shapes, **chosen), None
-        compiled = compile(model, target, shapes, opset=opset, **chosen)
-        return compiled.partitioning.graph, compiled
-
-    graph, compiled = build(**options)
+    declared = list(map(input_spec, model_inputs(model.program, shapes or {})))
+    inputs_given = [TensorSpec(spec.name, spec.dtype, feeds[spec.name].shape) for spec in declared]
+    # Without a target, sizes stay dynamic as `convert` leaves them.
+    shapes = dict(shapes or {}) | {
+        given.name: given.shape
+        for spec, given in zip(declared, inputs_given, strict=True)
+        if target is not None or not spec.accepts(given.shape)
+    }
+    compiled = None if target is None else compile(model, target, shapes, opset=opset, **options)
+    graph = compiled.partitioning.graph if compiled else lower_model(model, shapes, **options)
     notes: list[str] = []
     with ExitStack() as cleanup:
         parts = cleanup.enter_context(
             bundle_files(compiled, backend, backend_config, allow_fallback, notes)
             if compiled
-            else converted_file(graph, emit.DEFAULT_OPSET if opset is None else opset)
+            else converted_file(
+                graph, emit.DEFAULT_OPSET if opset is None else opset, options.get("precision") == "fp16"
+            )
         )
         way = Progression(model, lowering.lower(model, shapes, outputs=outputs), feeds, limits, cleanup)
         source = _check_converters(way, expected, paddle_python, notes)
-        exact = float_tolerance(way.lowered.graph)
-        lossy = _LOSSY.get(options.get("precision") or "")
-        unrounded = build(**{k: v for k, v in options.items() if k not in _PRECISION_OPTIONS})[0] if lossy else graph
-        way.advance("passes", lower_model(model, shapes, outputs=outputs) if compiled else unrounded, exact)
-        if compiled:
-            way.advance("legalising", unrounded, exact)
-        if lossy:
-            way.advance("precision", graph, lossy)
+        _check_rewrites(way, optimised_graph(model, shapes, {}, outputs=outputs), graph, compiled, options)
         run_stages, results = check_parts(parts, feeds, limits, way.makers)
         stages = [*way.stages, *run_stages]
         stages.append(_end_to_end(way, stages, source, feeds, results))
     if empty := [name for name in graph.outputs if not results[name].size]:
         notes.append(f"The output {empty[0]} is empty, which checks little. Give --inputs in which it finds something.")
-    specs = list(map(input_spec, model_inputs(model.program, {name: x.shape for name, x in feeds.items()})))
-    return Verification(model, graph, compiled, specs, seed if inputs is None else None, source, stages, notes)
+    return Verification(model, graph, compiled, inputs_given, seed if inputs is None else None, source, stages, notes)
 
 
 def _check_arguments(
@@ -116,7 +116,11 @@ def _check_arguments(
 
 
 def _read(model: Model, shapes: Shapes | None, inputs: Arrays) -> dict[str, Array]:
-    specs: list[TensorSpec] = list(map(input_spec, model_inputs(model.program, shapes or {})))
+    """As in Paddle's predictor, an input may have other sizes than the model declares, unless `shapes` fixes them."""
+    specs = [
+        input_spec(x) if x.name in (shapes or {}) else TensorSpec(x.name or "", x.dtype, (DYNAMIC,) * x.rank)
+        for x in model_inputs(model.program, shapes or {})
+    ]
     return check_inputs(inputs, specs) if isinstance(inputs, Mapping) else read_inputs(inputs, specs)
 
 
@@ -140,6 +144,24 @@ def _check_converters(
             raise PaddleError(f"{error}. Name another --paddle-python, or give --expected.") from error
         notes.append(f"No Paddle reference: {error}. Give --paddle-python or --expected to check the converters.")
         return None
+
+
+def _check_rewrites(
+    way: Progression, optimised: Graph, final: Graph, compiled: Compiled | None, options: Mapping[str, Any]
+) -> None:
+    exact, precision = float_tolerance(optimised), options.get("precision")
+    # A model's own quantisation is dropped, or recast in the target's scheme.
+    is_recast = has_quantised_activations(optimised) and (
+        compiled or precision or options.get("mixed_precision_config")
+    )
+    lossy = INT8 if precision == "int8" or is_recast else FP16 if precision == "fp16" else None
+    way.advance("passes", optimised if compiled or lossy else final, exact)
+    if compiled and lossy:
+        legalise(optimised, compiled.target)
+    if compiled:
+        way.advance("legalising", optimised if lossy else final, exact)
+    if lossy:
+        way.advance("precision", final, lossy)
 
 
 def _end_to_end(way: Progression, stages: list[Stage], source: str | None, feeds: Tensors, results: Tensors) -> Stage:

@@ -67,8 +67,9 @@ class Progression:
     ) -> None:
         tolerance = self._limits.apply(tolerance)
         judge = Judge(layers, self._feeds, reference, tolerance, self.makers)
+        singly = judge.each_layer(plain_cpu())
         outputs = judge.in_a_row(self._outputs(trace), lambda: trace)
-        self.stages.append(Stage(name, against, tolerance, judge.each_layer(plain_cpu()), outputs))
+        self.stages.append(Stage(name, against, tolerance, singly, outputs))
 
     def _outputs(self, tensors: Tensors) -> dict[str, Array]:
         return {name: tensors[name] for name in self.lowered.graph.outputs if name in tensors}

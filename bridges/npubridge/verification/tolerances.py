@@ -48,7 +48,11 @@ def float_tolerance(graph: Graph) -> Tolerance:
 
 def kernel_tolerance(graph: Graph) -> Tolerance:
     """For `graph` against itself, run by other kernels."""
-    return INT8_KERNELS if any(isinstance(node.op, Quantize) for node in graph.all_nodes()) else float_tolerance(graph)
+    return INT8_KERNELS if has_quantised_activations(graph) else float_tolerance(graph)
+
+
+def has_quantised_activations(graph: Graph) -> bool:
+    return any(isinstance(node.op, Quantize) for node in graph.all_nodes())
 
 
 class UserLimits(Struct, frozen=True):
