@@ -4,7 +4,8 @@
     python scripts/probe_target.py rk3588 --python rknn-env/bin/python
 
 Fails where the profile accepts a form, as it is or once legalised, that the vendor refuses, puts on the CPU or
-miscomputes. Also lists the forms that the profile keeps on the host though the vendor got this example right.
+miscomputes. Also fails where it needlessly keeps a form on the host: the vendor gets it right, and the profile neither
+says `why` nor rejects it for a reason that another of the probed forms bears out.
 """
 
 import argparse
@@ -13,7 +14,9 @@ import sys
 import tempfile
 from collections import Counter
 from collections.abc import Iterator
+from itertools import chain
 from pathlib import Path
+from typing import NamedTuple
 
 from probes.vendor import VENDORS, Vendor, add_vendor_arguments
 
@@ -26,36 +29,52 @@ from npubridge.targets import Profile, load_target
 sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
 from support.op_forms import FORMS, build_form
 
+FAILURES = ("DISAGREES", "NEEDLESS")
 
-def accepts(profile: Profile, graph: Graph) -> bool:
+
+class Finding(NamedTuple):
+    verdict: str
+    objection: str = ""  # the vendor's
+    reasons: frozenset[str] = frozenset()  # the profile's, whichever operator they are about
+
+
+def reasons_against(profile: Profile, graph: Graph) -> frozenset[str]:
     edges = [*graph.inputs, *graph.outputs.values()]
-    return not any(map(profile.rejections, graph.nodes)) and not any(map(profile.boundary_rejections, edges))
+    found = chain(*map(profile.rejections, graph.nodes), *map(profile.boundary_rejections, edges))
+    return frozenset(rejection.reason.split(": ", 1)[-1] for rejection in found)
 
 
-def probe(name: str, profile: Profile, vendor: Vendor, file: Path, rejected_too: bool) -> Iterator[tuple[str, str]]:
-    """Verdicts on one form, each with the vendor's objection."""
-    graph, feeds = build_form(name)
+def is_deliberate(profile: Profile, graph: Graph) -> bool:
+    rules = ((rule, node) for node in graph.nodes for rule in profile.op_rules.get(type(node.op), ()))
+    return any(rule.why and rule.offenders(node) for rule, node in rules)
 
-    def objection() -> str:
+
+def probe(name: str, profile: Profile, vendor: Vendor, file: Path, quick: bool) -> Finding:
+    def objection(graph: Graph) -> str:
         try:
             emit.save(graph, file, profile.opset)
         except UnsupportedError as error:
             return str(error)
-        return vendor.objection(file, feeds)
+        return vendor.objection(file, feeds) if graph.nodes else ""
 
-    if not graph.nodes:
-        return
-    if accepts(profile, graph):
-        yield ("DISAGREES", why) if (why := objection()) else ("accepted", "")
-        return
-    why = objection() if rejected_too else "not probed"
-    legalise(graph, profile)
-    if not accepts(profile, graph):
-        yield "rejected" if why else "needless", why
-    elif graph.nodes and (why_not := objection()):
-        yield "DISAGREES", f"once legalised, {why_not}"
-    else:
-        yield "legalised", why
+    original, feeds = build_form(name)
+    legalised, _ = build_form(name)
+    legalise(legalised, profile)
+    reasons = reasons_against(profile, original)
+    if not reasons_against(profile, legalised):
+        if why := objection(legalised):
+            return Finding("DISAGREES", f"once legalised, {why}" if reasons else why)
+        return Finding("legalised" if reasons else "accepted")
+    if quick or is_deliberate(profile, original):
+        return Finding("rejected")
+    return Finding("rejected", why, reasons) if (why := objection(original)) else Finding("doubtful", "", reasons)
+
+
+def settle_doubts(findings: dict[str, Finding]) -> Iterator[tuple[str, Finding]]:
+    borne_out = {reason for finding in findings.values() if finding.objection for reason in finding.reasons}
+    for name, (verdict, _, reasons) in findings.items():
+        if verdict == "doubtful":
+            yield name, Finding("rejected") if reasons & borne_out else Finding("NEEDLESS", "; ".join(sorted(reasons)))
 
 
 def main() -> int:
@@ -67,17 +86,23 @@ def main() -> int:
     parser.add_argument("-v", "--verbose", action="store_true", help="list every form")
     add_vendor_arguments(parser)
     args = parser.parse_args()
-    profile, counts = load_target(args.profile or args.target), Counter[str]()
+    profile, findings = load_target(args.profile or args.target), dict[str, Finding]()
     if not (names := [name for name in FORMS if re.search(args.k, name)]):
         parser.error(f"no form matches {args.k!r}")
+
+    def record(name: str, finding: Finding) -> None:
+        findings[name] = finding
+        if finding.verdict in FAILURES or (args.verbose and finding.verdict != "doubtful"):
+            print(f"{finding.verdict:10}{name}  {finding.objection}", flush=True)
+
     with Vendor(args.target, args.python, args.device) as vendor, tempfile.TemporaryDirectory() as scratch:
         for name in names:
-            for verdict, why in probe(name, profile, vendor, Path(scratch, "form.onnx"), not args.quick):
-                counts[verdict] += 1
-                if args.verbose or verdict in ("DISAGREES", "needless"):
-                    print(f"{verdict:10}{name}  {why}", flush=True)
-    print(f"{counts.total()} forms: " + ", ".join(f"{n} {verdict.lower()}" for verdict, n in counts.most_common()))
-    return 1 if counts["DISAGREES"] else 0
+            record(name, probe(name, profile, vendor, Path(scratch, "form.onnx"), args.quick))
+    for name, finding in list(settle_doubts(findings)):
+        record(name, finding)
+    counts = Counter(finding.verdict for finding in findings.values())
+    print(f"{len(names)} forms: " + ", ".join(f"{n} {verdict.lower()}" for verdict, n in counts.most_common()))
+    return int(any(verdict in counts for verdict in FAILURES))
 
 
 if __name__ == "__main__":

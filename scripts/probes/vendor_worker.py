@@ -67,6 +67,7 @@ def attempt(run, device, job):
 
 def main():
     vendor, device = sys.argv[1:]
+    run = run_qnn if vendor == "qnn" else run_rknn
     os.environ["ORT_DISABLE_TELEMETRY"] = "1"
     for module in ("onnxruntime", "onnxruntime_qnn") if vendor == "qnn" else ("rknn.api", "torch", "onnxruntime"):
         __import__(module)  # once, for all children
@@ -76,11 +77,7 @@ def main():
             if not os.fork():
                 try:
                     os.chdir(scratch)
-                    reply.write_text(
-                        json.dumps(attempt(run_qnn if vendor == "qnn" else run_rknn, device, json.loads(line)))
-                    )
-                    if keep := os.environ.get("KEEP_LOG"):
-                        Path(keep).write_bytes(Path("log").read_bytes())
+                    reply.write_text(json.dumps(attempt(run, device, json.loads(line))))
                 finally:
                     os._exit(0)
             status = os.waitstatus_to_exitcode(os.wait()[1])

@@ -5,15 +5,18 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from npubridge.ir import Node, Operator
+from npubridge.ir import Node, Operator, shapes
 from npubridge.ir.ops.activation import PRelu, Softmax
 from npubridge.ir.ops.convolution import Convolution, Deconvolution
+from npubridge.ir.ops.linear import MatMul
 from npubridge.ir.ops.normalisation import LayerNorm
+from npubridge.ir.ops.pieces import Pad
 from npubridge.ir.ops.pooling import Pooling
-from npubridge.ir.ops.ranking import TopK
 from npubridge.ir.ops.quantisation import Dequantize, Quantize
+from npubridge.ir.ops.ranking import TopK
 from npubridge.ir.ops.reduce import CumSum, Reduce
 from npubridge.ir.ops.resize import Resize
+from npubridge.ir.ops.shaping import Reshape
 
 Reader = Callable[[Node], Sequence[Any]]
 
@@ -61,6 +64,18 @@ def _factors(node: Node) -> list[float]:
     return [after / before for before, after in pairs if isinstance(before, int) and isinstance(after, int) and before]
 
 
+def _keeps_area(node: Node) -> list[bool]:
+    """Whether the pixels of each channel stay together, as an image or as a row."""
+    before, after = node.inputs[0].shape, node.output.shape
+    area, new_area = shapes.product(before[2:]), shapes.product(after[2:])
+    return [area in (new_area, *after[-1:]) or new_area in before[-1:]]
+
+
+def _broadcasts(node: Node) -> list[bool]:
+    """Whether a matrix of either operand meets several of the other's."""
+    return [any(shapes.product(x.shape[:-2]) != shapes.product(node.output.shape[:-2]) for x in node.inputs)]
+
+
 def _whole_ratios(node: Node) -> list[bool]:
     """Whether each axis grows or shrinks by a whole factor."""
     return [all(round(max(by, 1 / by), 9).is_integer() for by in (*_factors(node), *_op(node).scales) if by)]
@@ -76,7 +91,11 @@ _CONVERSIONS: dict[str, tuple[type, Reader]] = {
 }
 
 DERIVED: dict[type[Operator], dict[str, tuple[type, Reader]]] = {
-    Convolution: _CONVOLUTIONS,
+    Convolution: {
+        **_CONVOLUTIONS,
+        "depthwise": (bool, lambda node: [node.inputs[0].shape[1] == _op(node).groups == node.output.shape[1]]),
+        "dilated": (bool, lambda node: [max(_op(node).window.dilations) > 1]),
+    },
     Quantize: _CONVERSIONS,
     Dequantize: _CONVERSIONS,
     Deconvolution: _CONVOLUTIONS,
@@ -84,6 +103,7 @@ DERIVED: dict[type[Operator], dict[str, tuple[type, Reader]]] = {
         "padding": (float, _padding),
         "padded": (bool, lambda node: [_op(node).window.is_padded]),
         "overhangs": (bool, _overhangs),
+        "strided": (bool, lambda node: [max(_op(node).window.strides) > 1]),
         "kernel_width": (float, lambda node: _op(node).kernel[-1:]),
         "stride_width": (float, lambda node: _op(node).window.strides[-1:]),
     },
@@ -91,6 +111,9 @@ DERIVED: dict[type[Operator], dict[str, tuple[type, Reader]]] = {
         "length": (float, lambda node: [size for size in [node.output.shape[_op(node).axis]] if isinstance(size, int)])
     },
     Softmax: {"last_axis": (bool, _last_axis)},
+    Reshape: {"keeps_area": (bool, _keeps_area)},
+    MatMul: {"broadcasts": (bool, _broadcasts)},
+    Pad: {"pads_batch": (bool, lambda node: [node.inputs[0].shape[:1] != node.output.shape[:1]])},
     TopK: {"last_axis": (bool, _last_axis)},
     LayerNorm: {
         "last_axis": (bool, _last_axis),

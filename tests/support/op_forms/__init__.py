@@ -6,4 +6,14 @@ scripts/probe_target.py gives them to the vendors' compilers, and the tests lega
 from support.op_forms import arithmetic, layers, movement, others, ranges  # noqa: F401 - they fill the catalogue
 from support.op_forms.catalogue import FORMS, build_form
 
-__all__ = ["FORMS", "build_form"]
+__all__ = ["FORMS", "WITHOUT_FORMS", "build_form"]
+
+# The operators that no NPU can be given, by the reason.
+WITHOUT_FORMS = {
+    "control flow stays on the host": ["ControlFlow", "If", "Loop", "Scan", "BoxSelection", "Undefined"],
+    "the shape of the result depends on the data": ["NonMaxSuppression", "NonZero", "Unique"],
+    "it is folded, or has a dynamic shape": ["ShapeOf", "Range", "SplitBy"],
+    "with static shapes it is a Reshape": ["Squeeze", "Unsqueeze"],
+    "its results cannot be compared": ["Random"],
+    "it is only the base of other operators": ["RegionPooling"],
+}

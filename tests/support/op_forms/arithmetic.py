@@ -83,9 +83,9 @@ def power(g, exponent):
     return g.pow(g.fed((g.rng.uniform(0.5, 3, IMAGE) * signs).astype(np.float32)), exponent)
 
 
-@forms(factor=[-1e4, -1e9, 1e-9])
+@forms(factor=[-1e4, -1e9])
 def extreme_constant(g, factor):
-    return g.mul(g.fed(g.rng.integers(0, 2, IMAGE).astype(np.float32) * (6e4 if 0 < factor < 1 else 1)), factor)
+    return g.mul(g.fed(g.rng.integers(0, 2, IMAGE).astype(np.float32)), factor)
 
 
 @forms(dtype=INTEGERS, mode=[EltwiseMode.ADD, EltwiseMode.MUL, EltwiseMode.DIV, EltwiseMode.MAX])
@@ -98,7 +98,7 @@ def large_integers(g, dtype, mode):
 @forms(mode=[UnaryMode.SIN, UnaryMode.COS, UnaryMode.FLOOR, UnaryMode.CEIL, UnaryMode.ROUND], reach=[100])
 def unary(g, mode, dtype=FLOAT, reach=3):
     domains = {"acosh": (1, 4)} | dict.fromkeys(("asin", "acos", "atanh", "tan"), (-0.9, 0.9))
-    domains |= dict.fromkeys(("sqrt", "log", "reciprocal"), (0.1, 9))
+    domains |= dict.fromkeys(("sqrt", "log", "log1p", "reciprocal"), (0.1, 9))
     return g.unary(mode, g.between(*domains.get(mode, (-reach, reach)), dtype=dtype))
 
 

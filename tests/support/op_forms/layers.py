@@ -36,12 +36,16 @@ _CONVOLUTIONS = [
 @forms(vary=_CONVOLUTIONS)
 @forms(shape=[LARGE], vary=[{"kernel": 16, "stride": 16}, {"kernel": 33}, {"dilation": 36, "pad": 36}])
 @forms(shape=[(1, 8, 4, 6, 8)], vary=each(stride=[2], dilation=[2], groups=[2, 8]))
+@forms(bias=["fed"])
 @forms(shape=[(1, 8, 2, 9000), (1, 9000, 2, 2)], kernel=[1])
+@forms(shape=[(1, 1, 18, 32)], outputs=[1, 8], stride=[2, 3, 4])
+@forms(groups=[8], stride=[2, (1, 2)], dilation=[(2, 1)])
 def convolution(g, shape=IMAGE, kernel=3, stride=1, dilation=1, pad=1, after=None, groups=1, outputs=8, **rest):
     weight = g.operand((outputs, shape[1] // groups, *_axes(kernel, shape)), rest.get("constant", True))
     fused = Activation(rest["fused"]) if "fused" in rest else None
     op = Convolution(_window(shape, stride, dilation, pad, after), groups, fused)
-    return g.apply(op, g.x(shape), weight, g.weight(outputs) if rest.get("bias", True) else None)
+    bias = rest.get("bias", True)
+    return g.apply(op, g.x(shape), weight, g.operand((outputs,), bias != "fed") if bias else None)
 
 
 @forms(
@@ -60,6 +64,8 @@ def deconvolution(g, shape=IMAGE, kernel=3, stride=1, dilation=1, pad=1, after=N
 @forms(mode=PoolingMode, shape=[LARGE], kernel=[13, 20], vary=[{"stride": 1, "pad": 6}, {"stride": 10}])
 @forms(mode=PoolingMode, shape=[(1, 8, 5, 7, 9)], vary=[{"pad": 1}, {"kernel": 2, "ceil": True}])
 @forms(mode=PoolingMode, kernel=[2], ceil=[True], shape=[IMAGE, (1, 8, 7, 9)])
+@forms(mode=PoolingMode, shape=[LARGE], kernel=[5, 7], stride=[1], pad=[2], counts=[False, True])
+@forms(mode=PoolingMode, shape=[(2, 1, 23, 20)], kernel=[(2, 7), (3, 1)])
 def pooling(g, mode, shape=IMAGE, kernel=3, stride=2, pad=0, after=None, ceil=False, counts=False):
     op = Pooling(mode, _axes(kernel, shape), _window(shape, stride, 1, pad, after), ceil, counts)
     return g.apply(op, g.between(-3, 1, shape))
@@ -87,8 +93,10 @@ def resize(g, mode, coordinates, rounding=Rounding.FLOOR, size=None, scale=None,
 
 @forms(shape=[*SHAPES[2:], (1, 50, 768)], constant=[True, False])
 @forms(shape=[(2, 6, 8), (2, 3, 4, 6)], vary=[{}, *each(bias=[False], constant=[False])])
-def fully_connection(g, shape, constant=True, bias=True):
-    return g.fully_connection(g.x(shape), g.operand((shape[-1], 10), constant), g.weight(10) if bias else None)
+@forms(shape=[(6, 8), (1, 8, 16)], outputs=[9000])
+def fully_connection(g, shape, constant=True, bias=True, outputs=10):
+    weight = g.operand((shape[-1], outputs), constant)
+    return g.fully_connection(g.x(shape), weight, g.weight(outputs) if bias else None)
 
 
 @forms(a=[(), (2,), (1, 3), (2, 3), (2, 3, 2), (2, 3, 2, 2)], b=[None])

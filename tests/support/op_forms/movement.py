@@ -84,6 +84,11 @@ def pad(g, mode, axes=(-1,), shape=IMAGE, dtype=FLOAT, fill=0):
     return _inner(g, g.pad(_source(g, shape, dtype), padded.tolist(), (2 * padded).tolist(), mode, fill))
 
 
+@forms(mode=PadMode)
+def uneven_pad(g, mode):
+    return g.pad(g.x((1, 8, 12, 7)), [0, 0, 2, 0], [0, 0, 5, 3], mode)
+
+
 @forms(vary=[*each(shape=[(1, 8, 1, 1), (1, 1, 12, 16), (16,), ()], dtype=DTYPES), {"to": (3, 8, 12, 16)}])
 def expand(g, shape=(1, 8, 12, 1), to=IMAGE, dtype=FLOAT):
     return _inner(g, g.expand(_source(g, shape, dtype), to))

@@ -1,14 +1,16 @@
 import numpy as np
 
-from npubridge.ir import DType
+from npubridge.ir import DType, Quantisation
 from npubridge.ir.ops.bitwise import Bitwise, BitwiseMode
 from npubridge.ir.ops.detection import RoiAlign, RoiPool
 from npubridge.ir.ops.grid_sample import GridMode, GridPadding, GridSample
 from npubridge.ir.ops.normalisation import LocalResponseNorm
+from npubridge.ir.ops.quantisation import Dequantize, Quantize
 from npubridge.ir.ops.ranking import ArgReduce, TopK
 from npubridge.ir.ops.recurrent import Cell, Recurrent
 from npubridge.ir.ops.reduce import CumSum
 from npubridge.ir.ops.resize import DepthToSpace
+from npubridge.ir.ops.window import Window
 from support.op_forms.catalogue import IMAGE, SHAPES, each, forms
 
 FLOAT = DType.FLOAT32
@@ -81,6 +83,18 @@ def recurrent(g, cell, directions, batch=3, state=False, lengths=False):
     states = [g.x(last) if state else g.full(last, 0, FLOAT) for _ in range(cell.states)]
     counts = g.between(1, steps + 1, (batch,), DType.INT32) if lengths else None
     return g.apply_many(Recurrent(cell), g.x((steps, batch, features)), *weights, *states, counts)
+
+
+@forms(dtype=[DType.UINT8, DType.INT8], per_channel=[False, True])
+def quantised_convolution(g, dtype, per_channel):
+    def rounded(x, scale):
+        quantisation = Quantisation((scale,), (128 * (dtype is DType.UINT8),), dtype)
+        return g.apply(Dequantize(quantisation), g.apply(Quantize(quantisation), x))
+
+    count = 8 if per_channel else 1
+    weights = Quantisation(tuple(np.linspace(0.02, 0.03, count)), (0,) * count, DType.INT8, 0 if per_channel else None)
+    weight = g.apply(Dequantize(weights), g.weight(8, 8, 3, 3, dtype=DType.INT8))
+    return rounded(g.convolution(rounded(g.x(), 1 / 32), weight, None, Window.plain()), 1 / 24)
 
 
 @forms(mode=BitwiseMode)

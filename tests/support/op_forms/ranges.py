@@ -47,6 +47,7 @@ def average_of_a_large_sum(g, kernel):
 _ON_INTEGERS = {
     "sub": lambda g, a, b: g.sub(a, b),
     "min": lambda g, a, b: g.minimum(a, b),
+    "mod": lambda g, a, b: g.mod(g.sub(0, a), 100_003),
     "neg": lambda g, a, b: g.unary("neg", a),
     "abs": lambda g, a, b: g.abs(a),
     "relu": lambda g, a, b: g.activation(a, ActivationMode.RELU),

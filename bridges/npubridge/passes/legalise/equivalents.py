@@ -44,6 +44,7 @@ RULES = [
     *indexing.RULES,
     *recurrent.RULES,
     *padding.LAST_RESORTS,
+    *pooling.LAST_RESORTS,
     *ranks.LAST_RESORTS,
 ]
 

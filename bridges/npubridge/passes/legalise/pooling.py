@@ -10,6 +10,7 @@ import numpy as np
 from msgspec.structs import replace
 
 from npubridge.ir import Array, Node, Value
+from npubridge.ir.ops.convolution import Convolution
 from npubridge.ir.ops.pooling import Pooling, PoolingMode
 from npubridge.ir.ops.window import Window
 from npubridge.passes.legalise.axes import around, mix_along, sizes
@@ -115,11 +116,12 @@ def maximum_of_maxima(g: Rewriter, node: Node) -> Value | None:
 
 
 def stride_as_slice(g: Rewriter, node: Node) -> Value | None:
-    op, x = _parts(node)
-    if op.ceil_mode or max(op.window.strides) == 1:
+    """For convolutions too."""
+    op = cast(Pooling | Convolution, node.op)
+    if (isinstance(op, Pooling) and op.ceil_mode) or max(op.window.strides) == 1:
         return None
-    dense = g.apply(replace(op, window=replace(op.window, strides=(1,) * op.window.rank)), x)
-    return g.slice(dense, range(2, x.rank), [0] * op.window.rank, sizes(dense)[2:], op.window.strides)
+    dense = g.apply(replace(op, window=replace(op.window, strides=(1,) * op.window.rank)), *node.inputs)
+    return g.slice(dense, range(2, dense.rank), [0] * op.window.rank, sizes(dense)[2:], op.window.strides)
 
 
 def average_as_products(g: Rewriter, node: Node) -> Value | None:
@@ -142,6 +144,6 @@ RULES: Rules = [
         padding_beforehand,
         maximum_of_maxima,
         average_as_products,
-        stride_as_slice,
     )
 ]
+LAST_RESORTS: Rules = [(Pooling, stride_as_slice), (Convolution, stride_as_slice)]

@@ -126,6 +126,8 @@ def repeat_by_axis(g: Rewriter, node: Node) -> Value | None:
 
 def reduce_by_run(g: Rewriter, node: Node) -> Value | None:
     op, (x,) = cast(Reduce, node.op), node.inputs
+    if x.rank == IMAGE_RANK:
+        return None
     shape = list(sizes(x))
     runs = [run for run in _runs(shape, [axis in op.axes for axis in range(x.rank)]) if run[0] in op.axes]
     for run in reversed(runs):

@@ -34,7 +34,9 @@ def _step(g: Builder, cell: Cell, given: Value, recalled: Value, states: list[Va
 def _within_length(g: Builder, lengths: Value, x: Value) -> list[Value]:
     """For each step, a column with 1 for the rows that have not ended and 0 for the others."""
     steps = sizes(x)[0]
-    left = g.sub(g.reshape(g.cast(lengths, x.dtype), [-1, 1]), g.const(np.arange(steps), x.dtype))
+    # A layer, not a subtraction: profiles refuse arithmetic on integers, though these few are exact in half precision.
+    column = g.reshape(g.cast(lengths, x.dtype), [-1, 1])
+    left = g.fully_connection(column, g.full([1, steps], 1, x.dtype), g.const(-np.arange(steps), x.dtype))
     return g.split(g.clip(left, 0, 1), 1, [1] * steps)
 
 

@@ -13,6 +13,7 @@ from npubridge.passes.legalise.axes import mix_along, sizes
 from npubridge.passes.rewrite import Rewriter, Rules
 
 _CUBIC = -0.75
+_TIE = 1e-6  # ONNX Runtime takes a position this close to a half for one
 
 
 def _positions(node: Node, axis: int) -> Array:
@@ -33,9 +34,9 @@ def _positions(node: Node, axis: int) -> Array:
 def _nearest(node: Node, axis: int) -> Array:
     positions, rounding = _positions(node, axis).astype(np.float64), cast(Resize, node.op).rounding
     if rounding is Rounding.ROUND_PREFER_FLOOR:
-        picked = np.ceil(positions - 0.5)
+        picked = np.ceil(positions - 0.5 - _TIE)
     else:
-        picked = np.floor(positions + (0 if rounding is Rounding.FLOOR else 0.5))
+        picked = np.floor(positions + (0 if rounding is Rounding.FLOOR else 0.5 + _TIE))
     return np.asarray(picked.clip(0, sizes(node.inputs[0])[axis] - 1), np.int64)
 
 
