@@ -40,7 +40,7 @@ def _mean(g: Builder, x: Value, axes: Sequence[int], keep: bool) -> Value:
 
 def scalar_or_vector(op: Op, g: Builder, result: Value) -> Value:
     """Paddle-Lite gives rank 1 in place of 0. So did Paddle before 2.5, and a model of that time may rely on it."""
-    if result.rank == 0 and (op.is_lite or (op.declared_rank("Out") == 1 and not op.fits_the_rest(result))):
+    if result.rank == 0 and (op.is_lite or (op.declared_shape("Out") == (1,) and not op.fits_the_rest(result))):
         return g.unsqueeze(result, [0])
     return result
 

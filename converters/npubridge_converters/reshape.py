@@ -12,7 +12,7 @@ MAX_OPEN_AXES = 3  # each doubles the readings of a squeeze that are tried
 
 def as_declared(op: Op, g: Builder, y: Value) -> Value:
     """Before Paddle 2.5 there were no 0-D tensors: such a result had the shape [1], as the file then says."""
-    return g.unsqueeze(y, [0]) if y.rank == 0 and op.declared_rank("Out") == 1 else y
+    return g.unsqueeze(y, [0]) if y.rank == 0 and op.declared_shape("Out") == (1,) else y
 
 
 @converter("shape", "shape64", pir="shape|shape64(Input)")

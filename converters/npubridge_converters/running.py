@@ -25,11 +25,15 @@ def cumsum(op: Op, g: Builder) -> Value:
     x = op.input("X")
     terms, axis = _terms(op, g, x, op.int("axis", -1))
     running = CumSum(axis, op.bool("exclusive", False), op.bool("reverse", False))
-    sums = g.apply(running, terms)
-    if running.exclusive and not op.is_lite:
-        # Paddle copies a tensor of one element, whatever the mode.
-        sums = g.select(g.compare(g.reduce("prod", g.shape_of(terms), [0]), "==", 1), terms, sums)
-    return _shaped(op, g, x, sums)
+    return _unless_single(op, g, x, _shaped(op, g, x, g.apply(running, terms)))
+
+
+def _unless_single(op: Op, g: Builder, x: Value, sums: Value) -> Value:
+    """Paddle copies a tensor of one element, whatever the mode."""
+    if op.is_lite or not op.bool("exclusive", False):
+        return sums
+    is_single = g.compare(g.reduce("prod", g.shape_of(x), [0]), "==", 1)
+    return g.select(is_single, g.reshape(x, g.shape_of(sums)), sums)
 
 
 def _accumulate(
@@ -55,8 +59,9 @@ def _accumulate(
 
 @converter("cumprod", pir="cumprod(X)")
 def cumprod(op: Op, g: Builder) -> Value:
-    x, axis = op.input("X"), op.int("dim")
-    return _accumulate(op, g, x, axis, 1, Builder.mul)
+    x = op.input("X")
+    products = _accumulate(op, g, x, op.int("dim"), 1, Builder.mul)
+    return products if x.rank else x
 
 
 def _log_add_exp(g: Builder, a: Value, b: Value) -> Value:
@@ -67,7 +72,8 @@ def _log_add_exp(g: Builder, a: Value, b: Value) -> Value:
 @converter("logcumsumexp", pir="logcumsumexp(X)")
 def log_cumsum_exp(op: Op, g: Builder) -> Value:
     x = op.input("X")
-    return _accumulate(op, g, x, op.int("axis", -1), float(np.finfo(x.dtype.numpy).min), _log_add_exp)
+    lowest = float(np.finfo(x.dtype.numpy).min)
+    return _unless_single(op, g, x, _accumulate(op, g, x, op.int("axis", -1), lowest, _log_add_exp))
 
 
 @converter("cummax", "cummin", pir="cummax|cummin(x)", outputs=("out", "indices"))

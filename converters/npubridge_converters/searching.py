@@ -20,10 +20,11 @@ from npubridge_converters.iteration import iterate_doubling
 )
 def unique(op: Op, g: Builder) -> dict[str, Value]:
     x, axes, dtype = op.input("X"), op.ints("axis", []), op.dtype("dtype", DType.INT64)
-    distinct = Unique(normalise_axis(axes[0], x.rank) if axes else 0, op.bool("is_sorted", op.is_pir))
-    values, *indices = g.apply_many(distinct, x if axes else g.flatten(x))
+    x, axis = (x, normalise_axis(axes[0], x.rank)) if axes else (g.flatten(x), 0)
+    swap = [{0: axis, axis: 0}.get(other, other) for other in range(x.rank)]  # it decides how slices are ordered
+    values, *indices = g.apply_many(Unique(op.bool("is_sorted", op.is_pir)), g.permute(x, swap))
     first, inverse, counts = (g.cast(index, dtype) for index in indices)
-    return {"Out": values, "Indices": first, "Index": inverse, "Counts": counts, "Count": counts}
+    return {"Out": g.permute(values, swap), "Indices": first, "Index": inverse, "Counts": counts, "Count": counts}
 
 
 @converter(

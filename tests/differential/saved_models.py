@@ -43,6 +43,8 @@ def run_saved_model(prefix, feeds):
         # Paddle shares a fed array's memory, and some kernels write to their inputs.
         copies = {name: array.copy() for name, array in feeds.items()}
         results = executor.run(program, copies, fetches, return_numpy=False)  # which would reject a result with LoD
+        if VERSION == 2 and not all(result._is_initialized() for result in results):
+            raise RuntimeError("Paddle left an output without a value")
         return feeds, [(name, np.array(result)) for name, result in zip(names, results, strict=True)]
 
 

@@ -12,7 +12,7 @@ from differential.harness import CASE_FOLDER, find_case
 from differential.paddle_draws import PaddleDraw
 
 CASES = str(CASE_FOLDER)
-SECONDS_PER_DRAW = 60
+SECONDS_PER_DRAW, SECONDS_PER_EXPORT = 15, 60  # Paddle hangs on a few draws
 
 
 def why_discarded(error):
@@ -27,9 +27,10 @@ def why_discarded(error):
 def serve(replies):
     for line in sys.stdin:
         name, key, folder = json.loads(line)
-        signal.alarm(SECONDS_PER_DRAW)
         try:
-            PaddleDraw.make(find_case(name), key, folder)
+            case = find_case(name)
+            signal.alarm(SECONDS_PER_EXPORT if case.dygraph else SECONDS_PER_DRAW)
+            PaddleDraw.make(case, key, folder)
             reason = None
         except Exception as error:
             traceback.print_exc()

@@ -78,11 +78,11 @@ class Op:
     def output_count(self, argument: builtins.str) -> builtins.int:
         return len(self.info.outputs.get(argument, ()))
 
-    def declared_rank(self, argument: builtins.str) -> builtins.int | None:
-        """The rank that the file gives an output. It tells a 0-D result from the shape [1] of Paddle before 2.5."""
+    def declared_shape(self, argument: builtins.str) -> tuple[builtins.int, ...] | None:
+        """The shape that the file gives an output. It tells a 0-D result from the shape [1] of Paddle before 2.5."""
         for name in self.info.outputs.get(argument, ()):
             if (declared := self.walk.declared(name)) and declared.shape is not None:
-                return len(declared.shape)
+                return tuple(declared.shape)
         return None
 
     def is_used(self, argument: builtins.str) -> builtins.bool:

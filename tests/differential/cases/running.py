@@ -32,7 +32,10 @@ def cumprod(d):
 @case
 def logcumsumexp(d):
     shape = d.shape(high=6)
-    return paddle.logcumsumexp(d.input(shape, d.dtype("float64"), -90, 90), d.choice(None, d.axis(len(shape))))
+    x, axis = d.input(shape, d.dtype("float64"), -90, 90), d.axis(len(shape))
+    if d.version == 2 or d.flag():
+        return paddle.logcumsumexp(x, d.choice(None, axis))
+    return paddle._C_ops.logcumsumexp(x, axis, False, d.flag(), d.flag()).clip(-99, 99)
 
 
 @case

@@ -48,7 +48,7 @@ def flatten(d):
     shape = maybe_empty(d)
     start, stop = sorted(d.ints(2, 0, max(len(shape) - 1, 0)))
     return paddle.flatten(
-        d.input(shape, d.dtype(), dynamic=0 not in shape[1:]),
+        d.input(shape, d.dtype(), dynamic=0 not in shape or [0] * (0 not in shape[1:])),
         start - len(shape) * d.flag(),
         stop - len(shape) * d.flag(),
     )

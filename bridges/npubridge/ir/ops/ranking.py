@@ -58,16 +58,15 @@ class TopK(Operator, frozen=True):
 
 
 class Unique(Operator, frozen=True):
-    """The distinct slices along `axis`, where each first occurs, which one each slice of `x` is, and their counts."""
+    """The distinct rows, where each first occurs, which one each row of `x` is, and their counts."""
 
-    axis: int = 0
     ascending: bool = True  # otherwise in order of first occurrence
 
     def infer(self, x: Value) -> list[Descriptor]:
         count = shapes.unknown()
-        indices = (Descriptor((size,), DType.INT64) for size in (count, x.shape[self.axis], count))
-        return [Descriptor(shapes.with_dim(x.shape, self.axis, count), x.dtype), *indices]
+        indices = (Descriptor((size,), DType.INT64) for size in (count, x.shape[0], count))
+        return [Descriptor(shapes.with_dim(x.shape, 0, count), x.dtype), *indices]
 
     def to_onnx(self, w: OnnxWriter, x: Value) -> list[Wire]:
-        axis = None if x.rank == 1 else self.axis
+        axis = None if x.rank == 1 else 0
         return w.add_many("Unique", [x], [x.dtype, *[DType.INT64] * 3], axis=axis, sorted=int(self.ascending))
