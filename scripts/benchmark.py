@@ -10,64 +10,112 @@ The contenders take turns, after one round that warms the caches and writes byte
 from __future__ import annotations
 
 import argparse
-import statistics
 import sys
 import tempfile
 import time
 from collections.abc import Callable, Iterator, Mapping
 from functools import partial
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 
 import npubridge
 from benchmark_peers import PEERS, prepare
-from benchmark_process import NPU_BRIDGE, Command, Cost, Tool, launch
+from benchmark_process import NPU_BRIDGE, Tool, launch
 from npubridge import frontend
 from npubridge.errors import BridgeError
 from npubridge.ir import Array
 from npubridge.runtime.ort import ort
 
-MEASURES = ("convert", "run", "bundle")
 MIN_RUNS = 7
 Feeds = dict[str, Array]
 Row = list[str]
 
 
-def conversion_rows(tools: Mapping[str, Tool], rounds: int) -> Iterator[Row]:
-    costs: dict[str, list[Cost | None]] = {name: [] for name in tools}
-    for _ in range(rounds):
-        for name, tool in tools.items():
-            costs[name].append(launch(tool))
-    medians = {
-        name: Cost(*map(statistics.median, zip(*filter(None, each), strict=True)))
-        for name, each in costs.items()
-        if all(each)
+class Case(NamedTuple):
+    path: Path
+    feeds: Feeds
+    tools: dict[str, Tool]  # `convert`, `compile`, and the peers that read this format
+
+
+def prepare_case(argument: str, peers: Mapping[str, Path], target: str, out: Path) -> Case:
+    name, spec = (argument, "") if Path(argument).exists() or "@" not in argument else argument.rsplit("@", 1)
+    path = Path(name).absolute()
+    model = frontend.load(path)
+    feeds = make_feeds(model, spec)
+    shapes = [f"--shape={name}={','.join(map(str, array.shape))}" for name, array in feeds.items() if array.ndim]
+    file, bundle = out / "convert.onnx", out / "bundle"
+    tools = {
+        "convert": Tool([NPU_BRIDGE, "convert", path, "-o", file], file),
+        "compile": Tool([NPU_BRIDGE, "compile", path, "--target", target, *shapes, "-o", bundle], bundle),
     }
-    for name, cost in medians.items():
-        ours = medians["convert"]
-        figures = f"{cost.seconds:.3f} s", f"{cost.cpu_seconds:.3f} s", f"{cost.mebibytes:.0f} MiB"
-        yield [name, *(f"{figure} ({a / b:.2f}x)" for figure, a, b in zip(figures, cost, ours, strict=False))]
+    for name, program in peers.items():
+        if model.files[0].suffix in PEERS[name].suffixes:
+            output = out / f"{name}{PEERS[name].writes}"
+            tools[name] = Tool([program, *PEERS[name].arguments(model.files, output)], output)
+    return Case(path, feeds, tools)
 
 
-def run_rows(calls: Mapping[str, Callable[[], object]], seconds: float) -> Iterator[Row]:
-    """Each call's time, and the median of its ratio to the first call in the same round."""
-    wall: dict[str, list[float]] = {name: [] for name in calls}
-    cpu: dict[str, list[float]] = {name: [] for name in calls}
-    order, rounds, end = list(calls), 0, time.monotonic() + seconds
-    while rounds < MIN_RUNS or time.monotonic() < end:
-        for name in order:
-            calls[name]()  # the previous contender has emptied the processor's caches
-            start, cpu_start = time.perf_counter(), time.process_time()
-            calls[name]()
-            wall[name].append(time.perf_counter() - start)
-            cpu[name].append(time.process_time() - cpu_start)
-        order.reverse()
-        rounds += 1
-    first = next(iter(calls))
-    for name in calls:
-        cells = [(np.median(each[name]), np.median(np.divide(each[name], each[first]))) for each in (wall, cpu)]
-        yield [name, *(f"{1000 * typical:.3f} ms ({ratio:.3f}x)" for typical, ratio in cells), ""]
+def conversion_rows(case: Case, args: argparse.Namespace) -> Iterator[Row]:
+    working = {name: tool for name, tool in case.tools.items() if launch(tool)}
+    rounds = [{name: launch(tool) for name, tool in working.items()} for _ in range(args.rounds)]
+    medians = {name: np.median([each[name] for each in rounds], 0) for name in working if all(r[name] for r in rounds)}
+    for name in case.tools:
+        if name in medians and "convert" in medians:
+            figures = zip(("{:.3f} s", "{:.3f} s", "{:.0f} MiB"), medians[name], medians["convert"], strict=False)
+            yield [name, *(f"{form.format(figure)} ({figure / ours:.2f}x)" for form, figure, ours in figures)]
+        elif name not in medians:
+            yield [name, "fails", "", ""]
+
+
+def run_rows(case: Case, args: argparse.Namespace) -> Iterator[Row]:
+    def converted(tool: Tool) -> Callable[[], object] | None:
+        return launch(tool) and stock_run(tool.output, case.feeds)
+
+    if not (ours := converted(case.tools["convert"])):
+        yield ["convert", "fails", "", "", ""]
+        return
+    for name, tool in case.tools.items():
+        if name != "convert" and tool.output.suffix == ".onnx":
+            theirs = converted(tool)
+            yield [name, *(race(ours, theirs, args.seconds) if theirs else ["", "fails", "", ""])]
+
+
+def bundle_rows(case: Case, args: argparse.Namespace) -> Iterator[Row]:
+    file, tool = case.tools["convert"].output, case.tools["compile"]
+    npubridge.convert(case.path, file, {name: array.shape for name, array in case.feeds.items()})
+    if launch(tool) and (single := stock_run(file, case.feeds)):
+        predictor = npubridge.Predictor(tool.output, backend_config={"threads": 1})
+        yield [str(len(predictor.partitions)), *race(single, partial(predictor.run, case.feeds), args.seconds)]
+    else:
+        yield ["fails", "", "", "", ""]
+
+
+MEASURES = {
+    "convert": (conversion_rows, ["Tool", "Time", "CPU time", "Peak memory"]),
+    "run": (run_rows, ["Peer", "Our file", "Its file", "Ratio", "Ratio of CPU time"]),
+    "bundle": (bundle_rows, ["Partitions", "One file", "Bundle", "Ratio", "Ratio of CPU time"]),
+}
+
+
+def race(first: Callable[[], object], second: Callable[[], object], seconds: float) -> Row:
+    """Each call's time, and the median ratio of the second to the first within a round, by the clock and by CPU."""
+
+    def times(call: Callable[[], object]) -> tuple[float, float]:
+        call()  # the other contender has emptied the processor's caches
+        start, cpu_start = time.perf_counter(), time.process_time()
+        call()
+        return time.perf_counter() - start, time.process_time() - cpu_start
+
+    of_first: list[tuple[float, float]] = []
+    of_second: list[tuple[float, float]] = []
+    end = time.monotonic() + seconds
+    while len(of_first) < MIN_RUNS or time.monotonic() < end:
+        of_first.append(times(first))
+        of_second.append(times(second))
+    typical = (f"{1000 * np.median(each, 0)[0]:.2f} ms" for each in (of_first, of_second))
+    return [*typical, *(f"{ratio:.3f}" for ratio in np.median(np.divide(of_second, of_first), 0))]
 
 
 def stock_run(file: Path, feeds: Feeds) -> Callable[[], object] | None:
@@ -95,45 +143,13 @@ def make_feeds(model: frontend.Model, spec: str) -> Feeds:
     return feeds
 
 
-def benchmark(path: Path, spec: str, peers: Mapping[str, Path], args: argparse.Namespace, out: Path) -> Iterator[Row]:
-    model = frontend.load(path)
-    feeds, files = make_feeds(model, spec), [file.absolute() for file in model.files]
-    tools = {"convert": Tool([NPU_BRIDGE, "convert", path, "-o", out / "convert.onnx"], out / "convert.onnx")}
-    if {"convert", "bundle"} & {*args.measure}:
-        flags = [f"--shape={name}={','.join(map(str, array.shape))}" for name, array in feeds.items() if array.ndim]
-        command: Command = [NPU_BRIDGE, "compile", path, "--target", args.target, *flags, "-o", out / "bundle"]
-        tools["compile"] = Tool(command, out / "bundle")
-    for name, program in peers.items():
-        if files[0].suffix in PEERS[name].suffixes:
-            output = out / f"{name}{PEERS[name].writes}"
-            tools[name] = Tool([program, *PEERS[name].arguments(files, output)], output)
-    for name, tool in list(tools.items()):
-        if launch(tool) is None:
-            yield [name, "fails", "", ""]
-            del tools[name]
-    if "convert" not in tools:
-        return
-    if "convert" in args.measure:
-        yield from conversion_rows(tools, args.rounds)
-    if "run" in args.measure:
-        written = {name: tool.output for name, tool in tools.items() if tool.output.suffix == ".onnx"}
-        calls = {f"run {name}'s file": call for name, file in written.items() if (call := stock_run(file, feeds))}
-        yield from run_rows(calls, args.seconds) if "run convert's file" in calls else ()
-    if "bundle" in args.measure and "compile" in tools:
-        npubridge.convert(path, out / "static.onnx", {name: array.shape for name, array in feeds.items()})
-        predictor = npubridge.Predictor(out / "bundle", backend_config={"threads": 1})
-        if single := stock_run(out / "static.onnx", feeds):
-            label = f"run the bundle of {len(predictor.partitions)}"
-            yield from run_rows({"run one static file": single, label: partial(predictor.run, feeds)}, args.seconds)
-
-
 def parse_arguments() -> argparse.Namespace:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     add = parser.add_argument
     add("models", nargs="+", metavar="MODEL[@SHAPE|@INPUTS.npz]")
     add("--peer", action="append", default=[], metavar="NAME[=VENV]", help=f"one of {', '.join(PEERS)}; repeatable")
     add("--envs", type=Path, default=Path("build/peers"), help="where peers without a VENV are installed")
-    add("--measure", nargs="+", choices=MEASURES, default=MEASURES)
+    add("--measure", nargs="+", choices=MEASURES, default=list(MEASURES))
     add("--target", default="kirin", help="for `compile` and the bundle (default: %(default)s)")
     add("--rounds", type=int, default=7, help="of conversion (default: %(default)s)")
     add("--seconds", type=float, default=5, help="to spend on each comparison of run times (default: %(default)s)")
@@ -147,15 +163,18 @@ def main() -> None:
     args = parse_arguments()
     folders = {name: folder for name, _, folder in (peer.partition("=") for peer in args.peer)}
     peers = {name: prepare(name, Path(folder or args.envs / name).absolute()) for name, folder in folders.items()}
-    print("| Model | What | Time | CPU time | Peak memory |\n| --- | --- | --- | --- | --- |")
-    for argument in args.models:
-        path, spec = (argument, "") if Path(argument).exists() or "@" not in argument else argument.rsplit("@", 1)
-        with tempfile.TemporaryDirectory() as scratch:
-            try:
-                for row in benchmark(Path(path).absolute(), spec, peers, args, Path(scratch)):
-                    print(f"| {path} | {' | '.join(row)} |", flush=True)
-            except BridgeError as error:
-                print(error, file=sys.stderr)
+    for measure in args.measure:
+        rows, columns = MEASURES[measure]
+        print(f"| Model | {' | '.join(columns)} |\n{'| --- ' * (len(columns) + 1)}|")
+        for argument in args.models:
+            with tempfile.TemporaryDirectory() as scratch:
+                try:
+                    case = prepare_case(argument, peers, args.target, Path(scratch))
+                    for row in rows(case, args):
+                        print(f"| `{case.path.name}` | {' | '.join(row)} |", flush=True)
+                except BridgeError as error:
+                    print(error, file=sys.stderr)
+        print()
 
 
 if __name__ == "__main__":
