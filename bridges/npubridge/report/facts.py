@@ -47,6 +47,7 @@ def gather(subject: Compiled | Inspection | Verification) -> Facts:
 
 def _graph(graph: Graph, compiled: Compiled | None) -> Facts:
     """Nodes are numbered in the order in which the partitions run them."""
+    parts: list[tuple[str, Graph, list[Node]]]
     if compiled:
         parts = [(each.place, each.graph, each.nodes) for each in compiled.partitioning.subgraphs]
     else:

@@ -46,11 +46,16 @@ class Judge:
         return found
 
     def in_a_row(
-        self, outputs: Tensors, trace: Callable[[], Tensors] = dict, tied: Collection[Comparison] = ()
+        self,
+        outputs: Tensors,
+        trace: Callable[[], Tensors] = dict,
+        tied: Collection[Comparison] = (),
+        engine: Engine | None = None,
     ) -> list[Comparison]:
         """Judge the `outputs` of a whole run. Only if they differ is `trace` asked for that run's inner tensors.
 
-        `tied` are tensors already known to follow from a decision that rounding tipped.
+        `tied` are tensors already known to follow from a decision that rounding tipped. With the `engine` that ran
+        them from the reference's inputs, a fault that the trace does not show is searched for.
         """
         found = [
             self._compare(name, outputs[name], self._tolerance.whole) for name in outputs if name in self._reference
@@ -60,9 +65,15 @@ class Judge:
         causes = self._causes(trace(), tied)
         untraced = [each for each in found if each.tensor not in causes]
         judged = {each.tensor: each for each in self._excuse_rounding(untraced, outputs, self._layers.starts(()))}
+        if (
+            engine
+            and not self._faulty
+            and (unplaced := [each for each in judged.values() if each.verdict == "differs"])
+        ):
+            judged[unplaced[0].tensor] = self._narrow_down(unplaced[0], engine)
         return [judged.get(each.tensor) or _with_cause(each, causes[each.tensor]) for each in found]
 
-    def narrow_down(self, output: Comparison, engine: Engine) -> Comparison:
+    def _narrow_down(self, output: Comparison, engine: Engine) -> Comparison:
         """Place a fault that no layer shows alone, such as one in a backend's fusion of two.
 
         Reading inner tensors would prevent that fusion, so the graph is cut short at one of them, found by halving.
@@ -118,8 +129,10 @@ class Judge:
         got, expected, _ = self._comparable(found.tensor, got)
         if any(isinstance(node.op, Random) for node in nodes) and got.shape == expected.shape:
             return replace(found, verdict="tie", description="drawn at random")
-        by_column = self._has_rows(found.tensor)
-        left = unsteady.remainder(got, expected, found.limit, jumps=bool(self._jumps(nodes)), by_column=by_column)
+        jumps, by_column = bool(self._jumps(nodes)), self._has_rows(found.tensor)
+        if self._tolerance.arithmetic == "int8" and not jumps:
+            return found  # its limits are for rounding already
+        left = unsteady.remainder(got, expected, found.limit, jumps=jumps, by_column=by_column)
         if left.error > found.limit.error:
             return found
         return replace(found, verdict="tie", description=f"{found.description}, which rounding explains")
@@ -173,7 +186,9 @@ def _with_cause(output: Comparison, cause: Comparison) -> Comparison:
         return replace(output, ops=cause.ops, verdict="tie", description=f"{output.description}: {why}")
     if cause.tensor == output.tensor:
         return output
-    return replace(output, ops=cause.ops, description=f"{output.description}, past the limit from {cause.tensor} on")
+    return replace(
+        output, ops=cause.ops, description=f"{output.description}, and errors pass the limit from {cause.tensor} on"
+    )
 
 
 def _is_halved(array: Array, value: Value) -> bool:

@@ -20,7 +20,7 @@ from npubridge.runtime.runner import open_backend
 from npubridge.verification.engines import Engine, on_backend, plain_cpu
 from npubridge.verification.judge import Judge
 from npubridge.verification.layers import Layers
-from npubridge.verification.results import Comparison, Stage, tied
+from npubridge.verification.results import Stage, tied
 from npubridge.verification.store import Store, Tensors
 from npubridge.verification.tolerances import FP16, FP32, Tolerance, UserLimits, kernel_tolerance, loosest
 
@@ -87,26 +87,19 @@ def check_parts(
             plain_cpu().trace(layers, given, reference)
             judge = Judge(layers, given, reference, tolerance, makers)
             singly, results = judge.each_layer(part.engine), part.run(given)
-            alone = _in_a_row(judge, part, layers, given, results, [])
-            stage = Stage(part.name, chain.against, tolerance, singly, alone)
-            if (found := stage.mismatch) and found in alone:
-                alone[alone.index(found)] = judge.narrow_down(found, part.engine)
-            stages.append(stage)
+            with Store() as inner:
+                alone = judge.in_a_row(results, partial(part.engine.trace, layers, given, inner), engine=part.engine)
+            stages.append(Stage(part.name, chain.against, tolerance, singly, alone))
             if any(exact[name] is not actual[name] for name in given):
                 results = part.run(passed_on)
                 judge = Judge(layers, given, reference, chain.tolerance, makers)
-                chain.outputs += _in_a_row(judge, part, layers, passed_on, results, [*stages, chain])
+                tipped = [each for each in tied([*stages, chain]) if each.tensor in given]
+                with Store() as inner:
+                    trace = partial(part.engine.trace, layers, passed_on, inner)
+                    chain.outputs += judge.in_a_row(results, trace, tipped)
             exact.update((name, reference[name]) for name in part.graph.outputs)
             actual.update(results)
     return [*stages, chain] if chain.outputs else stages, actual
-
-
-def _in_a_row(
-    judge: Judge, part: Part, layers: Layers, feeds: Tensors, results: Tensors, earlier: list[Stage]
-) -> list[Comparison]:
-    tipped = [each for each in tied(earlier) if each.tensor in feeds]
-    with Store() as inner:
-        return judge.in_a_row(results, partial(part.engine.trace, layers, feeds, inner), tipped)
 
 
 def _inputs(graph: Graph, tensors: Tensors) -> dict[str, Array]:

@@ -80,4 +80,4 @@ class Verification(Struct):
 
 
 def _listed(ops: tuple[str, ...]) -> str:
-    return " + ".join(ops) if len(ops) <= 6 else f"one of the {len(ops)} ops from {ops[0]} to {ops[-1]}"
+    return " + ".join(ops) if len(ops) <= 12 else f"one of the {len(ops)} ops from {ops[0]} to {ops[-1]}"
