@@ -9,10 +9,9 @@ import argparse
 import sys
 from pathlib import Path
 
-from probes.vendor import VENDORS, Vendor, add_vendor_arguments
-
 from npubridge.bundle import read_manifest
 from npubridge.errors import BridgeError
+from probes.vendor import VENDORS, Vendor, add_vendor_arguments
 
 
 def main() -> int:

@@ -76,11 +76,11 @@ def test_a_named_rule_holds_only_in_its_circumstances(reasons):
         ops = ["Convolution"]
         when = { kernel = { min = 5 }, groups = 1 }
         need = { strides = 1 }
-        why = "its line buffer is small"
+        why = "small buffer"
     """
     assert reasons(text, convolution(kernel=3, stride=2)) == reasons(text, convolution(kernel=5)) == []
     assert reasons(text, convolution(kernel=5, stride=2)) == [
-        "Convolution: strides is 2, but chip needs 1 when kernel is at least 5 and groups is 1 (its line buffer is small)"
+        "Convolution: strides is 2, but chip needs 1 when kernel is at least 5 and groups is 1 (small buffer)"
     ]
 
 

@@ -8,12 +8,14 @@ from typing import Any
 from npubridge.ir import Node, Operator, shapes
 from npubridge.ir.ops.activation import PRelu, Softmax
 from npubridge.ir.ops.convolution import Convolution, Deconvolution
+from npubridge.ir.ops.generation import Expand
 from npubridge.ir.ops.linear import MatMul
 from npubridge.ir.ops.normalisation import LayerNorm
 from npubridge.ir.ops.pieces import Pad
 from npubridge.ir.ops.pooling import Pooling
 from npubridge.ir.ops.quantisation import Dequantize, Quantize
 from npubridge.ir.ops.ranking import TopK
+from npubridge.ir.ops.recurrent import Recurrent
 from npubridge.ir.ops.reduce import CumSum, Reduce
 from npubridge.ir.ops.resize import Resize
 from npubridge.ir.ops.shaping import Reshape
@@ -71,6 +73,11 @@ def _keeps_area(node: Node) -> list[bool]:
     return [area in (new_area, *after[-1:]) or new_area in before[-1:]]
 
 
+def _keeps_batch(node: Node) -> list[bool]:
+    x, y = node.inputs[0], node.output
+    return [(x.shape[:1] if x.rank == y.rank else (1,)) == y.shape[:1]]
+
+
 def _broadcasts(node: Node) -> list[bool]:
     """Whether a matrix of either operand meets several of the other's."""
     return [any(shapes.product(x.shape[:-2]) != shapes.product(node.output.shape[:-2]) for x in node.inputs)]
@@ -113,7 +120,12 @@ DERIVED: dict[type[Operator], dict[str, tuple[type, Reader]]] = {
     Softmax: {"last_axis": (bool, _last_axis)},
     Reshape: {"keeps_area": (bool, _keeps_area)},
     MatMul: {"broadcasts": (bool, _broadcasts)},
-    Pad: {"pads_batch": (bool, lambda node: [node.inputs[0].shape[:1] != node.output.shape[:1]])},
+    Pad: {"keeps_batch": (bool, _keeps_batch)},
+    Expand: {"keeps_batch": (bool, _keeps_batch)},
+    Recurrent: {
+        "constant_states": (bool, lambda node: [x.is_const for x in node.inputs[4:][: _op(node).cell.states]]),
+        "has_lengths": (bool, lambda node: [len(node.inputs) > 4 + _op(node).cell.states]),
+    },
     TopK: {"last_axis": (bool, _last_axis)},
     LayerNorm: {
         "last_axis": (bool, _last_axis),

@@ -37,6 +37,7 @@ _CONVOLUTIONS = [
 @forms(shape=[LARGE], vary=[{"kernel": 16, "stride": 16}, {"kernel": 33}, {"dilation": 36, "pad": 36}])
 @forms(shape=[(1, 8, 4, 6, 8)], vary=each(stride=[2], dilation=[2], groups=[2, 8]))
 @forms(bias=["fed"])
+@forms(kernel=[1], pad=[0], constant=[False], groups=[1, 2], shape=[IMAGE, (2, 8, 12, 16)])
 @forms(shape=[(1, 8, 2, 9000), (1, 9000, 2, 2)], kernel=[1])
 @forms(shape=[(1, 1, 18, 32)], outputs=[1, 8], stride=[2, 3, 4])
 @forms(groups=[8], stride=[2, (1, 2)], dilation=[(2, 1)])

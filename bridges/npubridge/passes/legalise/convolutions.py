@@ -34,14 +34,16 @@ def volume_as_images(g: Rewriter, node: Node) -> Value | None:
         return None
     stride, dilation, before, after = (setting[0] for setting in astuple(op.window))
     window = Window(*(setting[1:] for setting in astuple(op.window)))
-    batch, channels, depth, *area = sizes(node.output)
-    planes = g.pad(g.move_axis(x, 2, 1), [0, before, 0, 0, 0], [0, after, 0, 0, 0])
+    batch, channels, depth, *_ = sizes(node.output)
+    planes = g.pad(g.move_axis(g.flatten(x, 3), 2, 1), [0, before, 0, 0], [0, after, 0, 0])
     terms = []
     for index in range(sizes(weight)[2]):
         start = index * dilation
-        images = g.flatten(g.slice(planes, [1], [start], [start + (depth - 1) * stride + 1], [stride]), 0, 2)
+        picked = g.slice(planes, [1], [start], [start + (depth - 1) * stride + 1], [stride])
+        images = g.reshape(picked, [-1, sizes(x)[1], *sizes(x)[3:]])
         terms.append(g.apply(replace(op, window=window), images, g.gather(weight, index, 2), *([] if index else bias)))
-    return g.move_axis(g.reshape(reduce(g.add, terms), [batch, depth, channels, *area]), 1, 2)
+    total = g.reshape(reduce(g.add, terms), [batch, depth, channels, -1])
+    return g.reshape(g.move_axis(total, 1, 2), sizes(node.output))
 
 
 def bias_afterwards(g: Rewriter, node: Node) -> Value | None:
@@ -50,6 +52,16 @@ def bias_afterwards(g: Rewriter, node: Node) -> Value | None:
     if op.activation or not bias or bias[0].is_const:
         return None
     return g.add(g.apply(op, x, weight), g.along(bias[0], 1, x.rank))
+
+
+def pointwise_as_product(g: Rewriter, node: Node) -> Value | None:
+    """For a kernel of one pixel, which attention layers compute at run time."""
+    op, (x, weight, *bias) = cast(Convolution, node.op), node.inputs
+    if weight.is_const or op.activation or op.window != Window.plain(x.rank - 2) or max(sizes(weight)[2:]) > 1:
+        return None
+    inputs = sizes(weight)[1]
+    y = g.matmul(g.reshape(weight, [1, op.groups, -1, inputs]), g.reshape(x, [0, op.groups, inputs, -1]))
+    return reduce(g.add, [g.along(each, 1, x.rank) for each in bias], g.reshape(y, sizes(node.output)))
 
 
 def _every(steps: tuple[int, ...]) -> tuple[slice, ...]:
@@ -99,6 +111,7 @@ def transposed_as_plain(g: Rewriter, node: Node) -> Value | None:
 RULES: Rules = [
     *((kind, rule) for kind in (Convolution, Deconvolution) for rule in (line_as_image, bias_afterwards)),
     (Convolution, volume_as_images),
+    (Convolution, pointwise_as_product),
     (Deconvolution, dilation_as_zeros),
     (Deconvolution, transposed_as_plain),
 ]
