@@ -108,14 +108,14 @@ def race(first: Callable[[], object], second: Callable[[], object], seconds: flo
         call()
         return time.perf_counter() - start, time.process_time() - cpu_start
 
-    of_first: list[tuple[float, float]] = []
-    of_second: list[tuple[float, float]] = []
-    end = time.monotonic() + seconds
-    while len(of_first) < MIN_RUNS or time.monotonic() < end:
-        of_first.append(times(first))
-        of_second.append(times(second))
-    typical = (f"{1000 * np.median(each, 0)[0]:.2f} ms" for each in (of_first, of_second))
-    return [*typical, *(f"{ratio:.3f}" for ratio in np.median(np.divide(of_second, of_first), 0))]
+    rounds: list[list[tuple[float, float]]] = []
+    rng, end = np.random.default_rng(0), time.monotonic() + seconds
+    while len(rounds) < MIN_RUNS or time.monotonic() < end:
+        turn = rng.choice([1, -1])  # a fixed order falls into step with the scheduler
+        rounds.append([times(call) for call in (first, second)[::turn]][::turn])
+    ours, other = np.swapaxes(rounds, 0, 1)
+    typical = (f"{1000 * np.median(each[:, 0]):.2f} ms" for each in (ours, other))
+    return [*typical, *(f"{ratio:.3f}" for ratio in np.median(other / ours, 0))]
 
 
 def stock_run(file: Path, feeds: Feeds) -> Callable[[], object] | None:
