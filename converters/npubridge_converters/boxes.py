@@ -14,7 +14,7 @@ def box_input(op: Op, argument: str, rank: int) -> Value:
     boxes = op.input(argument)
     require_rank(boxes, rank)
     if boxes.shape[-1] in (8, 16, 24, 32):
-        raise UnsupportedError(f"its {argument} are polygons, and only upright boxes are supported")
+        raise UnsupportedError(f"its {argument} are polygons, which only multiclass_nms takes, with four corners")
     return with_four_columns(op.walk.builder, boxes)
 
 

@@ -11,6 +11,7 @@ from npubridge.ir.ops.ranking import TopK
 from npubridge.ir.ops.reduce import CumSum
 from npubridge.lowering import Op, converter
 from npubridge_converters.boxes import box_input, coordinates, count_true, overlap
+from npubridge_converters.quadrilaterals import COLUMNS
 from npubridge_converters.suppression import (
     Rule,
     as_one_node,
@@ -30,7 +31,7 @@ class Candidates(NamedTuple):
     scores: Value
     is_real: Value
     indices: Value  # into `boxes`
-    boxes: Value  # all of them, as [count, 4]
+    boxes: Value  # all of them, as [count, coordinate]
     labels: Value  # the classes that have rows
     images: Value  # how many there are
 
@@ -41,7 +42,9 @@ def multiclass_nms(op: Op, g: Builder) -> dict[str, Value]:
     """An image's rows are in order of class, and then of score or, where each class has its own boxes, of box."""
     limit = _limit(op, "keep_top_k")
     rule = Rule(op.float("nms_threshold", 0.3), _pixel(op), limit, op.float("nms_eta", 1.0))
-    boxes, scores, counts = box_input(op, "BBoxes", 3), op.input("Scores"), op.optional("RoisNum")
+    boxes, scores, counts = op.input("BBoxes"), op.input("Scores"), op.optional("RoisNum")
+    if (boxes.shape[2:], scores.rank) != ((COLUMNS,), 3):
+        boxes = box_input(op, "BBoxes", 3)
 
     def select(g: Builder) -> list[Value]:
         found = _of_regions(op, g, boxes, scores, counts) if scores.rank == 2 else _of_images(op, g, boxes, scores)
@@ -142,7 +145,7 @@ def _foreground(op: Op, g: Builder, scores: Value) -> tuple[Value, Value]:
 
 
 def _of_images(op: Op, g: Builder, boxes: Value, scores: Value) -> Candidates:
-    """From `boxes` [image, box, 4] and `scores` [image, class, box]."""
+    """From `boxes` [image, box, 4 or 8] and `scores` [image, class, box]."""
     require_rank(scores, 3)
     shapes.merge(boxes.shape[0], scores.shape[0])
     shapes.merge(boxes.shape[1], scores.shape[2])
@@ -178,7 +181,7 @@ def _ranked(op: Op, g: Builder, scores: Value, threshold: float) -> list[Value]:
 
 def _candidates(g: Builder, scores: Value, threshold: float, indices: Value, boxes: Value, labels: Value) -> Candidates:
     images, shape = g.dim(scores, 0), g.vector([-1, g.dim(scores, 2)])
-    scores, table = g.reshape(scores, shape), with_spare(g, g.reshape(boxes, [-1, 4]), 0)
+    scores, table = g.reshape(scores, shape), with_spare(g, g.reshape(boxes, [-1, g.dim(boxes, 2)]), 0)
     return Candidates(scores, g.compare(scores, ">", threshold), g.reshape(indices, shape), table, labels, images)
 
 
@@ -198,5 +201,5 @@ def _detections(g: Builder, found: Candidates, scores: Value, positions: Value) 
 def _or_minus_one(g: Builder, rows: Value) -> Value:
     """Without an `Index` output, Paddle says [[-1]] for no detections."""
     count = g.dim(rows, 0)
-    ends = [g.maximum(count, 1), g.add(g.mul(g.minimum(count, 1), 5), 1)]
+    ends = [g.maximum(count, 1), g.add(g.mul(g.minimum(count, 1), g.sub(g.dim(rows, 1), 1)), 1)]
     return g.slice(with_spare(g, rows, 0, -1), [0, 1], [0, 0], ends)

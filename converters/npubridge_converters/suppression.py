@@ -14,6 +14,7 @@ from npubridge.ir.ops.detection import BoxSelection, NonMaxSuppression
 from npubridge.ir.ops.indexed import GatherElements, NonZero, ScatterND
 from npubridge.ir.ops.ranking import ArgReduce, TopK
 from npubridge_converters.boxes import coordinates, count_true, overlap
+from npubridge_converters.quadrilaterals import COLUMNS, Quadrilaterals
 
 HUGE_SIDE = 1e18  # the area of a box with longer sides may overflow float32
 ETA_FLOOR = 0.5  # an adaptive threshold stops falling once it is at or below this
@@ -68,11 +69,11 @@ def best_of_each_image(g: Builder, scores: Value, limit: int) -> tuple[Value, Va
 
 
 def suppress(g: Builder, boxes: Value, is_candidate: Value, rule: Rule) -> Value:
-    """Which of `boxes` [group, rank, 4], best first, stay in their group.
+    """Which of `boxes` [group, rank, 4 or 8], best first, stay in their group.
 
     ONNX's operator does the work wherever it is certain to agree with Paddle. Other groups take the slow way.
     """
-    if rule.is_adaptive or boxes.dtype is DType.FLOAT64 or not 0 < rule.threshold <= 1:
+    if rule.is_adaptive or boxes.dtype is DType.FLOAT64 or boxes.shape[2] == COLUMNS or not 0 < rule.threshold <= 1:
         return _one_by_one(g, boxes, is_candidate, rule)
     stays = _with_onnx(g, boxes, is_candidate, rule)
     is_odd = g.logical("and", is_candidate, g.logical("not", _is_ordinary(g, boxes, rule)))
@@ -111,15 +112,24 @@ def _with_onnx(g: Builder, boxes: Value, is_candidate: Value, rule: Rule) -> Val
     return g.apply(ScatterND(), nothing, g.gather(chosen, [0, 2], 1), marks)
 
 
+def _overlaps_among(g: Builder, boxes: Value, pixel: int) -> Callable[[Builder, Value], Value]:
+    """A function from the rank of one box in each group to its overlaps with all of that group."""
+    if boxes.shape[2] == COLUMNS:
+        return Quadrilaterals(g, boxes).overlaps_with
+    edges = coordinates(g, boxes)
+    return lambda g, one: overlap(g, edges, [g.apply(GatherElements(1), edge, one) for edge in edges], pixel)
+
+
 def _one_by_one(g: Builder, boxes: Value, is_candidate: Value, rule: Rule) -> Value:
     """Paddle's own way. In each round, every group keeps its best open box and closes those that it overlaps."""
-    edges, ranks, shape = coordinates(g, boxes), g.range(0, g.dim(boxes, 1)), g.shape_of(is_candidate)
+    ranks, shape = g.range(0, g.dim(boxes, 1)), g.shape_of(is_candidate)
+    overlaps_with = _overlaps_among(g, boxes, rule.pixel)
 
     def keep_one(g: Builder, state: State) -> tuple[Value, State]:
         stays, is_open, worst, threshold, rounds = cast(Sequence[Value], state)
         best = g.apply(ArgReduce(1, keep=True), g.cast(is_open, DType.FLOAT32))
         stays = g.logical("or", stays, g.logical("and", is_open, g.compare(ranks, "==", best)))
-        overlaps = overlap(g, edges, [g.apply(GatherElements(1), edge, best) for edge in edges], rule.pixel)
+        overlaps = overlaps_with(g, best)
         is_open = g.logical("and", is_open, g.compare(ranks, ">", best))
         if rule.is_adaptive:  # the lower threshold also holds against the boxes of earlier rounds
             threshold = g.select(g.compare(threshold, ">", ETA_FLOOR), g.mul(threshold, rule.eta), threshold)

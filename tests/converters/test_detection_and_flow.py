@@ -55,7 +55,7 @@ def test_a_bundle_gives_the_counts_too(tmp_path):
 
 
 def test_nms_of_polygons_is_refused_and_can_be_cut_off(tmp_path):
-    model = detector(tmp_path, "multiclass_nms", columns=8)
+    model = detector(tmp_path, "multiclass_nms", columns=16)
     assert "multiclass_nms: its BBoxes are polygons" in fails("convert", model, "-o", tmp_path / "m.onnx")
     assert [output.name for output in converted(model, "scores").get_outputs()] == ["scores"]
 

@@ -116,7 +116,10 @@ class Op:
 
     def vector(self, name: builtins.str, default: Any = REQUIRED, via: Via = ()) -> Value:
         """A list of integers as an int64 tensor of rank 1."""
-        return self.walk.builder.vector(self.tensors(name, via) or self.ints(name, default))
+        g, tensors = self.walk.builder, self.tensors(name, via)
+        if tensors and len(tensors) > 1:  # then each holds one number, whether or not its shape says so
+            tensors = [x if x.is_static else g.reshape(x, [1]) for x in tensors]
+        return g.vector(tensors or self.ints(name, default))
 
     def scalar(self, name: builtins.str, dtype: DType, default: Any = REQUIRED, via: Via = ()) -> Value:
         """A number as a tensor of rank 0."""

@@ -98,6 +98,17 @@ def array_in_a_loop(d):
     return y, length, joined, paddle.tensor.array_read(array, length - 1), paddle.tensor.array_read(array, _index())
 
 
+@case(keep=1)
+def size_sliced_in_a_loop(d):
+    """As R-CNN's post-processing does: nothing declares that `sizes[i : i + 1]` has one element."""
+    x, sizes = d.input([1, 2]), d.input([3], "int32", 1, 3)
+
+    def step(i, y):
+        return [y + paddle.expand(x, [paddle.slice(sizes, [0], [i], [i + 1]), 2]).sum(0)]
+
+    return _repeat(_count(d), step, x)
+
+
 @case
 def array_overwritten(d):
     array = paddle.tensor.create_array("float32")

@@ -1,5 +1,7 @@
 """Every kind of non-maximum suppression."""
 
+import numpy as np
+
 from differential.boxes import box_array, region_counts
 from differential.harness import case, paddle
 
@@ -87,6 +89,21 @@ def overlaps_at_the_threshold(d):
     boxes = d.input(box_array(d, [batch, count]).round(), dynamic=[0, 1])
     scores = d.input([batch, 2, count], "float32", 0, 1)
     return multiclass(d, "multiclass_nms3", boxes, scores, nms_threshold=d.choice(0.5, 0.25), score_threshold=0.1)
+
+
+@case(keep=3)
+def quadrilaterals(d):
+    """Upright and turned rectangles, and any four points, whose sides may cross."""
+    shape, kind = [d.int(1, 2), d.int(1, 14)], d.choice("upright", "turned", "any")
+    boxes = box_array(d, shape)
+    corners = boxes[..., [0, 1, 2, 1, 2, 3, 0, 3]]
+    if kind == "turned":
+        turns = np.exp(1j * d.rng.uniform(0, 2 * np.pi, [*shape, 1])).astype("complex64")
+        corners = (np.ascontiguousarray(corners - 5).view("complex64") * turns).view("float32")
+    elif kind == "any":
+        corners = d.rng.uniform(0, 8, corners.shape).astype("float32")
+    op_type = d.choice("multiclass_nms", "multiclass_nms3")
+    return multiclass(d, op_type, d.input(corners, dynamic=[0, 1]), d.input([shape[0], 2, shape[1]], "float32", 0, 1))
 
 
 @case(keep=1)
