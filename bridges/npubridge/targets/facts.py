@@ -14,9 +14,10 @@ from typing import Any, NamedTuple, get_args, get_origin, get_type_hints
 import numpy as np
 
 from npubridge.ir import DType, Node, Operator, Value, ops, shapes
+from npubridge.ir.ops.quantisation import Dequantize
 from npubridge.ir.ops.window import Window
 from npubridge.targets.derived import DERIVED
-from npubridge.targets.provenance import is_never_negative, works_on_integers
+from npubridge.targets.provenance import lower_bound, works_on_integers
 
 Observed = bool | int | float | str
 
@@ -60,7 +61,8 @@ _OF_A_TENSOR: dict[str, tuple[type, Callable[[Value], Sequence[Observed]], bool]
     "constant": (bool, lambda x: [x.is_const], False),
     "values": (float, _extremes, True),
     "magnitude": (float, _magnitude, True),
-    "never_negative": (bool, lambda x: [is_never_negative(x)], True),
+    "quantised": (bool, lambda x: [x.producer is not None and isinstance(x.producer.op, Dequantize)], True),
+    "lowest": (float, lambda x: [lower_bound(x)], True),
 }
 
 

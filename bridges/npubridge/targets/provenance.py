@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import math
+
 from npubridge.ir import Activation, DType, Node, Value
 from npubridge.ir.ops.eltwise import Eltwise, EltwiseMode, Unary, UnaryMode
 from npubridge.ir.ops.logic import Cast
@@ -18,6 +20,8 @@ def works_on_integers(node: Node) -> bool:
             return False
         if isinstance(source.op, Eltwise | Activation) or source.op.rearranges:
             moved = source.inputs[: source.op.rearranges] if source.op.rearranges > 0 else source.inputs
+            if all(each.is_const for each in moved):  # rows of a table
+                return False
             values += [each for each in moved if not each.is_const and each not in values]
         elif not _makes_whole_numbers(source):
             return False
@@ -28,8 +32,13 @@ def _makes_whole_numbers(node: Node) -> bool:
     return node.inputs[0].dtype in (DType.INT32, DType.INT64) if isinstance(node.op, Cast) else node.op in _ROUNDINGS
 
 
-def is_never_negative(x: Value) -> bool:
-    """Whether `x` is such a constant, or a remainder by one."""
-    if x.producer and x.producer.op == Eltwise(EltwiseMode.MOD):
-        x = x.producer.inputs[1]
-    return x.is_const and bool((x.array >= 0).all())
+def lower_bound(x: Value) -> float:
+    """What no element of `x` lies below, going by a constant that it is, or that bounds it."""
+    if x.is_const:
+        return float(x.array.min()) if x.size else math.inf
+    if (source := x.producer) is None:
+        return -math.inf
+    if source.op == Eltwise(EltwiseMode.MOD) and source.inputs[1].is_const and lower_bound(source.inputs[1]) > 0:
+        return 0
+    bounds = [each for each in source.inputs if each.is_const and source.op == Eltwise(EltwiseMode.MAX)]
+    return max(map(lower_bound, bounds), default=-math.inf)

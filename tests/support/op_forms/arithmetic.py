@@ -135,5 +135,6 @@ def cast(g, source, to):
 @forms(mode=[ReduceMode.SUM, ReduceMode.MEAN, ReduceMode.MAX], axes=[(-1,)], shape=SHAPES[1:])
 @forms(mode=[ReduceMode.SUM, ReduceMode.MAX, ReduceMode.MIN], axes=[(1,)], dtype=INTEGERS)
 @forms(mode=[ReduceMode.MEAN, ReduceMode.MAX], axes=[(2, 3)], keep=[True], shape=[(1, 4, 320, 320), (1, 8, 37, 53)])
+@forms(mode=[ReduceMode.MIN], axes=[(3,)], shape=SHAPES[6:7], dtype=[DType.INT32])
 def reduce(g, mode, axes, keep=False, shape=IMAGE, dtype=FLOAT):
     return g.reduce(mode, g.between(0.8, 1.2) if mode is ReduceMode.PROD else g.x(shape, dtype), axes, keep=keep)

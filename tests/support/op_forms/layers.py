@@ -52,6 +52,7 @@ def convolution(g, shape=IMAGE, kernel=3, stride=1, dilation=1, pad=1, after=Non
 @forms(
     vary=[*_CONVOLUTIONS, {"stride": 2, "extra": 1}, {"stride": 3, "extra": 2, "pad": 0}, {"kernel": 1, "stride": 2}]
 )
+@forms(shape=[(1, 2, 3, 4, 3)], kernel=[(2, 3, 2)], stride=[(2, 1, 2)], pad=[(0, 1, 0)], outputs=[2])
 def deconvolution(g, shape=IMAGE, kernel=3, stride=1, dilation=1, pad=1, after=None, groups=1, outputs=8, **rest):
     weight = g.operand((shape[1], outputs // groups, *_axes(kernel, shape)), rest.get("constant", True))
     fused = Activation(rest["fused"]) if "fused" in rest else None
@@ -70,6 +71,13 @@ def deconvolution(g, shape=IMAGE, kernel=3, stride=1, dilation=1, pad=1, after=N
 def pooling(g, mode, shape=IMAGE, kernel=3, stride=2, pad=0, after=None, ceil=False, counts=False):
     op = Pooling(mode, _axes(kernel, shape), _window(shape, stride, 1, pad, after), ceil, counts)
     return g.apply(op, g.between(-3, 1, shape))
+
+
+@forms(mode=[ActivationMode.HARD_SWISH, ActivationMode.HARD_SIGMOID, ActivationMode.SWISH], stride=[(2, 1), (1, 2)])
+def gated_depthwise(g, mode, stride):
+    window = Window(stride, (1, 1), (1, 1), (1, 1))
+    y = g.convolution(g.x((1, 128, 12, 64)), g.weight(128, 1, 3, 3), g.weight(128), window, 128)
+    return g.activation(y, mode, 1 / 6, 0.5)
 
 
 _SIZES = [(24, 32), (17, 23), (5, 7), (36, 16)]

@@ -24,6 +24,16 @@ def attention_mask(g, fill, spelling):
     return g.softmax(g.add(scores, g.const(mask) if spelling == "constant" else g.fed(mask, exact=True)), -1)
 
 
+@forms(mode=["exp", "expm1"], lowest=[-100, -1e4])
+def vanishing_exponential(g, mode, lowest):
+    return g.add(g.unary(mode, g.between(lowest, 1)), 2)
+
+
+@forms(log=[False, True])
+def scores_far_apart(g, log):
+    return g.softmax(g.between(-300, 300), -1, log=log)
+
+
 @forms(epsilon=[1e-6, 1e-12], spelling=["sum", "maximum", "clip"])
 def guarded_division(g, epsilon, spelling):
     """Some rows are zero, and only the epsilon keeps them so."""

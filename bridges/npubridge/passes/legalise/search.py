@@ -7,7 +7,7 @@ from npubridge.ir.ops.activation import Softmax
 from npubridge.ir.ops.logic import Cast
 from npubridge.ir.ops.shaping import Reshape
 from npubridge.passes.legalise.equivalents import equivalents_of
-from npubridge.passes.legalise.masks import milder_fill
+from npubridge.passes.legalise.ranges import milder_fill
 from npubridge.passes.rewrite import Rewriter, Rule, rewrite
 from npubridge.targets import HOST_MARK, Profile
 

@@ -1,14 +1,18 @@
-"""Attention masks whose fill half precision does not hold."""
+"""Bringing numbers into a device's range where the result does not notice: masks, and exponents."""
 
 from __future__ import annotations
 
-from npubridge.ir import Node, Value
+from typing import cast
+
+from npubridge.ir import DType, Node, Value
 from npubridge.ir.ops.activation import Softmax
+from npubridge.ir.ops.eltwise import Unary, UnaryMode
 from npubridge.ir.ops.logic import Select
-from npubridge.passes.rewrite import Rewriter
+from npubridge.passes.rewrite import Rewriter, Rules
 
 # Far enough below any score to weigh exactly 0, and within half precision's range after a score is taken from it.
 LOWEST_FILL = -50_000
+LOWEST_EXPONENT = -80  # gives 2e-35
 
 
 def milder_fill(g: Rewriter, node: Node) -> Value | None:
@@ -19,3 +23,13 @@ def milder_fill(g: Rewriter, node: Node) -> Value | None:
     condition, *choices = masked[1]
     milder = [g.maximum(x, LOWEST_FILL) if (x.scalar() or 0) < LOWEST_FILL else x for x in choices]
     return None if milder == choices else g.apply(node.op, g.select(condition, *milder))
+
+
+def bounded_exponent(g: Rewriter, node: Node) -> Value | None:
+    (x,) = node.inputs
+    if cast(Unary, node.op).mode is not UnaryMode.EXP or x.dtype is DType.FLOAT64:
+        return None
+    return g.apply(node.op, g.maximum(x, LOWEST_EXPONENT))
+
+
+RULES: Rules = [(Unary, bounded_exponent)]
