@@ -17,7 +17,7 @@ from npubridge.ir import DType, Node, Operator, Value, ops, shapes
 from npubridge.ir.ops.quantisation import Dequantize
 from npubridge.ir.ops.window import Window
 from npubridge.targets.derived import DERIVED
-from npubridge.targets.provenance import lower_bound, works_on_integers
+from npubridge.targets.provenance import bounds, works_on_integers
 
 Observed = bool | int | float | str
 
@@ -62,7 +62,7 @@ _OF_A_TENSOR: dict[str, tuple[type, Callable[[Value], Sequence[Observed]], bool]
     "values": (float, _extremes, True),
     "magnitude": (float, _magnitude, True),
     "quantised": (bool, lambda x: [x.producer is not None and isinstance(x.producer.op, Dequantize)], True),
-    "lowest": (float, lambda x: [lower_bound(x)], True),
+    "bounds": (float, bounds, True),
 }
 
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 
-from npubridge.ir import Activation, DType, Node, Value
+from npubridge.ir import Activation, ActivationMode, DType, Node, Value
 from npubridge.ir.ops.eltwise import Eltwise, EltwiseMode, Unary, UnaryMode
 from npubridge.ir.ops.logic import Cast
 
@@ -32,13 +32,13 @@ def _makes_whole_numbers(node: Node) -> bool:
     return node.inputs[0].dtype in (DType.INT32, DType.INT64) if isinstance(node.op, Cast) else node.op in _ROUNDINGS
 
 
-def lower_bound(x: Value) -> float:
-    """What no element of `x` lies below, going by a constant that it is, or that bounds it."""
-    if x.is_const:
-        return float(x.array.min()) if x.size else math.inf
-    if (source := x.producer) is None:
-        return -math.inf
-    if source.op == Eltwise(EltwiseMode.MOD) and source.inputs[1].is_const and lower_bound(source.inputs[1]) > 0:
-        return 0
-    bounds = [each for each in source.inputs if each.is_const and source.op == Eltwise(EltwiseMode.MAX)]
-    return max(map(lower_bound, bounds), default=-math.inf)
+def bounds(x: Value) -> tuple[float, float]:
+    """What the elements of `x` lie between, if it is a constant, was clipped, or is a remainder by a constant."""
+    if x.is_const and x.size:
+        return (array := x.array).min().item(), array.max().item()
+    op, operands = (x.producer.op, x.producer.inputs) if x.producer else (None, [])
+    if isinstance(op, Activation) and op.mode is ActivationMode.CLIP:
+        return op.alpha, op.beta
+    if op == Eltwise(EltwiseMode.MOD) and operands[1].is_const and (divisors := bounds(operands[1]))[0] > 0:
+        return 0, divisors[1]
+    return -math.inf, math.inf

@@ -29,6 +29,11 @@ def vanishing_exponential(g, mode, lowest):
     return g.add(g.unary(mode, g.between(lowest, 1)), 2)
 
 
+@forms(reach=[10, 3000])
+def sigmoid_spelled_out(g, reach):
+    return g.div(1, g.add(g.unary("exp", g.between(-reach, reach)), 1))
+
+
 @forms(log=[False, True])
 def scores_far_apart(g, log):
     return g.softmax(g.between(-300, 300), -1, log=log)

@@ -24,6 +24,7 @@ def connection_as_product(g: Rewriter, node: Node) -> Value | None:
     return None if cast(FullyConnection, node.op).activation else reduce(g.add, bias, g.matmul(x, weight))
 
 
+_in_parts = partial(columns_in_parts, limit=8192)
 # Ahead of reshaping a wide layer into a matrix, which a compiler may simply undo.
-FIRST_RESORTS: Rules = [(kind, partial(columns_in_parts, limit=8192)) for kind in (FullyConnection, MatMul)]
+FIRST_RESORTS: Rules = [(FullyConnection, _in_parts), (MatMul, _in_parts)]
 RULES: Rules = [(FullyConnection, connection_as_product)]

@@ -12,7 +12,7 @@ from npubridge.passes.rewrite import Rewriter, Rules
 
 # Far enough below any score to weigh exactly 0, and within half precision's range after a score is taken from it.
 LOWEST_FILL = -50_000
-LOWEST_EXPONENT = -80  # gives 2e-35
+MAX_EXPONENT = 80
 
 
 def milder_fill(g: Rewriter, node: Node) -> Value | None:
@@ -26,10 +26,12 @@ def milder_fill(g: Rewriter, node: Node) -> Value | None:
 
 
 def bounded_exponent(g: Rewriter, node: Node) -> Value | None:
+    """The square of a bounded exponential still reaches both zero and infinity in single precision."""
     (x,) = node.inputs
     if cast(Unary, node.op).mode is not UnaryMode.EXP or x.dtype is DType.FLOAT64:
         return None
-    return g.apply(node.op, g.maximum(x, LOWEST_EXPONENT))
+    root = g.apply(node.op, g.clip(g.mul(x, 0.5), -MAX_EXPONENT, MAX_EXPONENT))
+    return g.mul(root, root)
 
 
 RULES: Rules = [(Unary, bounded_exponent)]

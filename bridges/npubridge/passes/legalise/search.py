@@ -16,6 +16,7 @@ MAX_DEPTH = 5  # of rewrites within rewrites, which bounds the work for each nod
 # What brings a tensor to a rank or dtype that the target takes. At the edge of an equivalent it may stay rejected:
 # there it merges with its neighbour's, or costs the host next to nothing.
 _ADAPTERS = (Reshape, Cast)
+_Step = tuple[Rule, object]  # a rule, and the mode of the operator that it was applied to
 
 
 def legalise(graph: Graph, profile: Profile) -> None:
@@ -48,20 +49,20 @@ def _is_plannable(node: Node) -> bool:
     return all(x.is_static and 0 not in x.shape for x in (*node.inputs, *node.outputs))
 
 
-def _search(profile: Profile, node: Node, within: tuple[Rule, ...]) -> Graph | None:
-    """The first equivalent of `node` that the target takes. No rule is applied to what it has built itself."""
+def _search(profile: Profile, node: Node, within: tuple[_Step, ...]) -> Graph | None:
+    """The first equivalent of `node` that the target takes. No step is taken again within itself."""
     for rule in equivalents_of(type(node.op)) if len(within) < MAX_DEPTH else ():
-        g = Rewriter(node.origins)
-        if rule in within or (answer := rule(g, node)) is None:
+        g, step = Rewriter(node.origins), (rule, getattr(node.op, "mode", None))
+        if step in within or (answer := rule(g, node)) is None:
             continue
         results = [answer] if isinstance(answer, Value) else answer
         equivalent = Graph([], g.nodes, {str(index): value for index, value in enumerate(results)})
-        if _settle(profile, equivalent, (*within, rule)) and _is_taken(profile, equivalent):
+        if _settle(profile, equivalent, (*within, step)) and _is_taken(profile, equivalent):
             return equivalent
     return None
 
 
-def _settle(profile: Profile, graph: Graph, within: tuple[Rule, ...]) -> bool:
+def _settle(profile: Profile, graph: Graph, within: tuple[_Step, ...]) -> bool:
     """Replace the rejected nodes of `graph` in turn, giving up at the first that has no equivalent."""
     graph.remove_dead_nodes()
     nodes: list[Node] = []
