@@ -95,7 +95,7 @@ class Eltwise(Operator, frozen=True):
         elif self.mode in (EltwiseMode.MAX, EltwiseMode.MIN) and not w.has_kernel(op_type, a.dtype):
             first_wins = w.add("Greater" if self.mode is EltwiseMode.MAX else "Less", a, b, dtype=DType.BOOL)
             result = w.add("Where", first_wins, a, b, dtype=a.dtype)
-        elif self.mode is EltwiseMode.POW and a.dtype is DType.INT64 and not w.has_kernel(op_type, a.dtype):
+        elif self.mode is EltwiseMode.POW and a.dtype.is_integer and not w.has_kernel(op_type, a.dtype):
             result = w.cast(w.add(op_type, w.cast(a, DType.FLOAT64), w.cast(b, DType.FLOAT64)), a.dtype)  # as C does
         elif self.mode is EltwiseMode.DIV and a.dtype.numpy.kind == "i" and a.scalar() == 1:
             # ONNX Runtime turns (1 / b) * c into c / b, even for integers.
