@@ -67,12 +67,16 @@ class Descriptor(Struct, frozen=True):
         return f"{self.dtype}{shapes.show(self.shape)}"
 
 
+def fits_nchw(shape: Sequence[Dim]) -> bool:
+    return len(shape) - shape.count(1) <= 4
+
+
 def nchw_shape(shape: Sequence[Dim]) -> Shape:
     """`shape` in four dimensions: padded with leading 1s, or without its first 1s."""
+    if not fits_nchw(shape):
+        raise ShapeError(f"{shapes.show(shape)} has too many dimensions for an NCHW descriptor")
     dims = list(shape)
     while len(dims) > 4:
-        if 1 not in dims:
-            raise ShapeError(f"{shapes.show(shape)} has too many dimensions for an NCHW descriptor")
         dims.remove(1)
     return (1,) * (4 - len(dims)) + tuple(dims)
 

@@ -7,6 +7,7 @@ from collections.abc import Iterable
 from msgspec import Struct, field
 
 from npubridge.ir import Activation, DType, Node, Operator, Value, shapes
+from npubridge.ir.descriptor import fits_nchw
 from npubridge.ir.ops.quantisation import Dequantize, Quantize, real_weight
 from npubridge.targets.rules import Rule, spell
 
@@ -78,7 +79,7 @@ class Profile(Struct, frozen=True, eq=False, kw_only=True):
             found.append(
                 Rejection(f"{value.descriptor} would cross a subgraph's edge, where {self.name} takes {takes}")
             )
-        if self.boundary_4d and value.rank - value.shape.count(1) > 4:
+        if self.boundary_4d and not fits_nchw(value.shape):
             reason = f"{value.descriptor} would cross a subgraph's edge, but does not fit a 4-D NCHW descriptor"
             found.append(Rejection(reason, "reshape it to four dimensions in the model"))
         return found
