@@ -124,3 +124,42 @@ def array_sliced(d):
     start, end = d.choice(0, 1, -3), d.choice(2, 3, -1, 9)
     part = array[start : end : d.choice(1, 2)] if d.version == 2 else array[start:end]
     return paddle.concat(part), array[d.int(-4, 3)], array[_count(d)[0]]
+
+
+def _length(x):
+    return paddle.shape(x)[:1].astype("int64")
+
+
+# Each makes a new vector of two others, and none makes an empty one.
+_STEPS = (
+    lambda a, b: b * 1,
+    lambda a, b: a * 0.5 + b.mean(),
+    lambda a, b: paddle.concat([a, b[:2]]),
+    lambda a, b: paddle.concat([a[-1:], b[:1] - 1]),
+    lambda a, b: paddle.full(_length(b), 0.5) + a[:1],
+    lambda a, b: a + _length(b).astype("float32"),
+    lambda a, b: paddle.full([2], 1.0),
+)
+
+
+def _program(d, depth):
+    """A function from three vectors to three vectors, with loops and branches nested to this depth."""
+    kind = d.choice("loop", "branch", "sequence") if depth else "step"
+    target, other = d.ints(2, 0, 2)
+    if kind == "step":
+        step = d.choice(*_STEPS)
+        return lambda xs: [step(x, xs[other]) if index == target else x for index, x in enumerate(xs)]
+    first, second = _program(d, depth - 1), _program(d, d.int(0, depth - 1))
+    if kind == "sequence":
+        return lambda xs: second(first(xs))
+    if kind == "loop":
+        count = _count(d, 0, 2) if d.flag() else _index(d.int(0, 2))
+        return lambda xs: _repeat(count, lambda _, *ys: list(map(paddle.assign, second(first(ys)))), *xs)
+    test = d.choice(lambda x: _length(x) > 2, lambda x: x[:1] > 0.013)
+    return lambda xs: paddle.static.nn.cond(test(xs[target]), lambda: first(xs), lambda: second(xs))
+
+
+@case(keep=3)
+def drawn_program(d):
+    vectors = [d.input([d.int(1, 3)]) for _ in range(3)]
+    return [x * 1 for x in _program(d, 3)(vectors)]

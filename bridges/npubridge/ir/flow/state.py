@@ -20,7 +20,7 @@ State = Sequence[Variable | None]  # None: not defined on this path
 def as_condition(g: Builder, x: Value) -> Value:
     if x.dtype is not DType.BOOL:
         raise ShapeError(f"the condition is {x.dtype}, but must be boolean")
-    return g.reshape(x, []) if x.is_static else g.squeeze(x, range(x.rank))
+    return g.reshape(x, []) if x.is_static else g.gather(g.flatten(x), 0, 0)  # Paddle 3 reads the first of several
 
 
 def tensors_of(variable: Variable | None) -> list[Value]:
