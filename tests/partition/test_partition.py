@@ -121,3 +121,16 @@ def test_a_long_chain_needs_no_recursion():
     for index in range(3000):
         y = g.sub(y, 1) if index % 3 == 1 else g.add(y, 2)
     assert len(partition(g.graph(y), by_mode).subgraphs) == 2001
+
+
+def test_light_work_that_only_holds_up_a_host_op_joins_it_to_save_a_subgraph():
+    g = GraphBuilder()
+    g.paddle_op("scale")
+    mask = g.mul(g.input((1, 8)), 2)
+    g.paddle_op("invert")
+    mask = g.sub(1, mask)
+    g.paddle_op("attend")
+    scores = g.add(g.matmul(g.input((1, 4)), g.weight(4, 8)), mask)
+    split = partition(g.graph(g.matmul(scores, g.weight(8, 8))), by_mode, min_subgraph_macs=1)
+    assert [place for place, _ in layout(split)] == ["host", "npu"]
+    assert [op.name for op in summarise(split).host_ops] == ["scale", "invert"]

@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 
 from npubridge.errors import UsageError
 from npubridge.ir import Graph, Node, Value
 from npubridge.partition.groups import Groups
 from npubridge.partition.postprocessing import postprocessing
+from npubridge.partition.preparation import preparation
 from npubridge.partition.stages import Stages, alternatives, boundary_bytes, crossings, earliest_stages, npu_macs
 from npubridge.partition.subgraphs import Partitioning, cut
 from npubridge.targets import HOST_MARK, Profile, Rejection
@@ -19,6 +20,7 @@ _POSTPROCESSING = Rejection(
     "it is post-processing, whose reshapes the vendor's compiler may move to the CPU",
     "a profile with host_postprocessing = false",
 )
+_PREPARATION = Rejection("it prepares a host op, and on the NPU would cost another subgraph", "--min-subgraph-macs 0")
 
 
 def partition(
@@ -66,6 +68,8 @@ class _Placement:
 
     def settle(self) -> Stages:
         """Move nodes to the host until every NPU stage is possible and worth its transfers."""
+        if self.min_macs and self.on_host:
+            self._prepare_on_the_host()
         while True:
             stages = earliest_stages(self.graph, self.on_host)
             if bad := self._bad_crossings(stages):
@@ -74,6 +78,14 @@ class _Placement:
                 self.on_host.update((node, [unwanted[stage]]) for node, stage in stages.items() if stage in unwanted)
             else:
                 return self._cheapest(stages)
+
+    def _prepare_on_the_host(self) -> None:
+        def subgraphs(on_host: Collection[Node]) -> int:
+            return sum(macs >= self.min_macs for macs in npu_macs(earliest_stages(self.graph, on_host)).values())
+
+        light = preparation(self.graph, self.on_host)
+        if light and subgraphs({*self.on_host, *light}) < subgraphs(self.on_host):
+            self.on_host.update((node, [_PREPARATION]) for node in light)
 
     def _bad_crossings(self, stages: Stages) -> list[Value]:
         return [value for _, value in crossings(self.graph, stages) if self.boundary_rejections(value)]

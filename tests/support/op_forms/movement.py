@@ -58,6 +58,11 @@ def split(g, axis=-1, shape=IMAGE, dtype=FLOAT):
     return [_inner(g, part) for part in g.split(_source(g, shape, dtype), axis, [1, shape[axis] - 1])]
 
 
+@forms(mode=[ActivationMode.SIGMOID, ActivationMode.TANH])
+def gates(g, mode):
+    return g.split(g.activation(g.add(g.x((3, 256)), g.x((3, 256))), mode), 1, [128, 128])
+
+
 @forms(axes=[(1,), (2,), (3,), (2, 3)], step=[1, 2, -1, -2])
 @forms(vary=[{"axes": (0,), "shape": (2, 3, 4, 6)}, *KINDS])
 def slice_(g, axes=(-1,), step=1, shape=IMAGE, dtype=FLOAT):

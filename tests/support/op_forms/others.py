@@ -76,10 +76,11 @@ def roi_pool(g):
 
 
 @forms(cell=Cell, directions=[1, 2], vary=[{}, *each(batch=[1], state=[True], lengths=[True])])
-def recurrent(g, cell, directions, batch=3, state=False, lengths=False):
-    steps, features, hidden = 5, 6, 8
+@forms(cell=[Cell.LSTM, Cell.GRU], directions=[1], hidden=[128])
+def recurrent(g, cell, directions, batch=3, state=False, lengths=False, hidden=8):
+    steps, features = 5, 6
     rows, last = cell.gates * hidden, (directions, batch, hidden)
-    weights = (g.mul(g.weight(directions, *shape), 0.3) for shape in ((rows, features), (rows, hidden), (2 * rows,)))
+    weights = (g.mul(g.weight(directions, *shape), hidden**-0.5) for shape in ((rows, features), (rows, hidden), (2 * rows,)))
     states = [g.x(last) if state else g.full(last, 0, FLOAT) for _ in range(cell.states)]
     counts = g.between(1, steps + 1, (batch,), DType.INT32) if lengths else None
     return g.apply_many(Recurrent(cell), g.x((steps, batch, features)), *weights, *states, counts)
