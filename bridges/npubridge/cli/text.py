@@ -49,8 +49,9 @@ def describe_compiled(compiled: Compiled) -> Iterator[str]:
     yield from describe_split(name, compiled.summary)
     if not compiled.precision.as_saved:
         yield from describe_precision(compiled.precision)
-    elif compiled.target.quantisation:
-        yield "Precision: the model's own quantisation. --precision int8 also puts the ops in between into integers."
+    elif scheme := compiled.target.quantisation:
+        caveat = f" {name} computes most of that in float16." if scheme.whole_groups else ""
+        yield f"The model's quantisation is kept as saved.{caveat} --precision int8 makes whole integer ops of it."
     else:
         yield (
             f"The model is quantised and {name} computes only in float, so the result stays Paddle's. "

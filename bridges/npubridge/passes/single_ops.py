@@ -26,7 +26,7 @@ def _spelled(g: Rewriter, node: Node) -> Value | None:
         return _activation(g, op, *x) if _gate(op) else None
     if not isinstance(op, LayerOp | Eltwise):
         return None
-    if isinstance(op, FullyConnection) and x[0].rank > 2 and node.inputs[2:]:
+    if isinstance(op, FullyConnection) and x[0].rank > 2:
         y = _as_matrix(g, *node.inputs)
     elif op.activation:
         y = g.apply(replace(op, activation=None), *node.inputs)
@@ -35,7 +35,7 @@ def _spelled(g: Rewriter, node: Node) -> Value | None:
     return _activation(g, op.activation, y) if op.activation else y
 
 
-def _as_matrix(g: Rewriter, x: Value, weight: Value, bias: Value) -> Value:
+def _as_matrix(g: Rewriter, x: Value, weight: Value, bias: Value | None = None) -> Value:
     """Only ONNX's product of two matrices takes a bias."""
     y = g.fully_connection(g.flatten(x, 0, -1), weight, bias)
     return g.reshape(y, [g.shape_of(x, 0, -1), g.dim(weight, 1)])

@@ -11,10 +11,17 @@ from msgspec.structs import replace
 from npubridge import emit, passes
 from npubridge.bundle.manifest import StrPath
 from npubridge.errors import UsageError
-from npubridge.ir import DType, Graph, Node, Operator, Value
-from npubridge.ir.ops.linear import FullyConnection, MatMul
+from npubridge.ir import DType, Graph, Node, Value
 from npubridge.ir.ops.quantisation import WIDE_OPSET, Dequantize, Quantize
-from npubridge.passes.precision import FLOAT_MARK, drop_quantisation, expand_on_load, is_quantised, unquantise_marked
+from npubridge.passes.precision import (
+    FLOAT_MARK,
+    drop_quantisation,
+    expand_on_load,
+    guard_products,
+    is_quantised,
+    spell_partial_groups,
+    unquantise_marked,
+)
 from npubridge.pipeline.op_configs import MIXED_PRECISION_VARIABLE, OpConfig, read_op_config
 
 if TYPE_CHECKING:
@@ -72,9 +79,10 @@ class PrecisionRequest(Struct, frozen=True):
         elif self.precision == "int8":
             from npubridge.targets import Int8Scheme
 
-            # The scheme that every int8 toolchain takes.
-            graph, report = self._lower(graph, graph.nodes, Int8Scheme(DType.INT8, True, DType.INT8, per_channel=True))
-        expand_on_load(graph, (FullyConnection, MatMul))  # else ONNX Runtime would round their float operand to int8
+            # Unsigned weights, since with signed ones ONNX Runtime's sums saturate on x86 without VNNI.
+            scheme = Int8Scheme(DType.UINT8, symmetric_activations=False, weight_dtype=DType.UINT8, per_channel=True)
+            graph, report = self._lower(graph, graph.nodes, scheme)
+        guard_products(graph)
         return graph, report
 
     def for_device(
@@ -87,7 +95,10 @@ class PrecisionRequest(Struct, frozen=True):
             if scheme and highest_opset < WIDE_OPSET:
                 scheme = replace(scheme, wide_activation_dtype=None)
             graph, report = self._lower(graph, on_npu, scheme if self.precision == "int8" else None)
-        expand_on_load(graph, (Operator,), whole_groups=bool(scheme and scheme.whole_groups))
+        if scheme and scheme.whole_groups:
+            spell_partial_groups(graph)
+        expand_on_load(graph)
+        guard_products(graph)
         return graph, report
 
     def _lower(self, graph: Graph, nodes: Collection[Node], scheme: Int8Scheme | None) -> tuple[Graph, PrecisionReport]:

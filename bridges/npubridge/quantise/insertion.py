@@ -4,14 +4,12 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 
-import numpy as np
-
 from npubridge.ir import Activation, ActivationMode, Builder, Descriptor, DType, Graph, Node, Quantisation, Value
 from npubridge.ir.ops.convolution import Convolution, Deconvolution
 from npubridge.ir.ops.linear import FullyConnection
-from npubridge.ir.ops.normalisation import LayerNorm
 from npubridge.ir.ops.quantisation import Dequantize, Quantize, dequantised, quantised_weight, round_trip
 from npubridge.quantise import weights
+from npubridge.quantise.rounding import Moments
 from npubridge.quantise.scales import Scales, only_moves
 
 LAYERS = (Convolution, Deconvolution, FullyConnection)
@@ -21,17 +19,15 @@ def is_activation(x: Value) -> bool:
     return x.dtype is DType.FLOAT32 and not x.is_const and not quantised_weight(x)
 
 
-def channel_axis(node: Node) -> int:
-    return -1 if isinstance(node.op, FullyConnection) else 1
-
-
 class Insertion:
     """A copy of `graph` in which each node of `dtypes` computes in its type. `copies` leads from old values to new."""
 
-    def __init__(self, graph: Graph, scales: Scales, dtypes: Mapping[Node, DType], *, constants: bool = True) -> None:
-        """Without `constants`, only the activations are rounded."""
+    def __init__(
+        self, graph: Graph, scales: Scales, dtypes: Mapping[Node, DType], moments: Mapping[Node, Moments] | None
+    ) -> None:
+        """With None for `moments`, only the activations are rounded, and no constants."""
         self.copies: dict[Value, Value] = {}
-        self._g, self._scales, self._dtypes, self._constants = Builder(), scales, dtypes, constants
+        self._g, self._scales, self._dtypes, self._moments = Builder(), scales, dtypes, moments
         self._rounded: dict[tuple[Value, Quantisation], Value] = {}
         for node in graph.nodes:
             self._g.origins = node.origins
@@ -89,27 +85,23 @@ class Insertion:
         if _is_idle(node, first):
             self.copies[node.output] = operands[0]
             return
-        if self._constants:
-            operands = self._with_integer_constants(node, operands, dtype, first.scales[0] if first else 1.0)
+        if self._moments is not None:
+            x_scale = first.scales[0] if first else 1.0
+            operands = self._with_integer_constants(node, operands, dtype, x_scale, self._moments.get(node))
         for old, new in zip(node.outputs, self._copy(node, operands), strict=True):
             new.name = None  # the name is for what later nodes read
             own = first if first and only_moves(node) else self._steps(old, dtype)
             self.copies[old] = self._round(new, own, old.name)
 
-    def _with_integer_constants(self, node: Node, operands: list[Value], dtype: DType, x_scale: float) -> list[Value]:
-        g, scheme, x = self._g, self._scales.scheme, node.inputs[0]
+    def _with_integer_constants(
+        self, node: Node, operands: list[Value], dtype: DType, x_scale: float, moments: Moments | None
+    ) -> list[Value]:
+        g, scheme = self._g, self._scales.scheme
         if isinstance(node.op, LAYERS):
-            seen = self._scales.statistics.get(x)
-            means = seen.means.get(channel_axis(node)) if seen else None
-            return [operands[0], *weights.layer_constants(g, node, scheme, x_scale, means)]
+            return [operands[0], *weights.layer_constants(g, node, scheme, x_scale, moments)]
         symmetric = scheme.symmetric_activations
-        if isinstance(node.op, LayerNorm):
-            gain, scale = weights.plain_constant(g, operands[1], dtype, symmetric=symmetric)
-            bias = operands[2].array
-            step = max(scale * x_scale, float(np.abs(bias).max()) / weights.MAX_BIAS)
-            return [operands[0], gain, weights.bias_constant(g, bias, np.array(step))]
         return [
-            weights.plain_constant(g, y, dtype, symmetric=symmetric)[0] if y.is_const and y.dtype.is_float else y
+            weights.plain_constant(g, y, dtype, symmetric=symmetric) if y.is_const and y.dtype.is_float else y
             for y in operands
         ]
 

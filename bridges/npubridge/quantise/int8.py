@@ -9,8 +9,9 @@ import numpy as np
 
 from npubridge.ir import Activation, ActivationMode, DType, Graph, Node, Value
 from npubridge.ir.ops.activation import Softmax
+from npubridge.ir.ops.convolution import Convolution
 from npubridge.ir.ops.eltwise import Eltwise, EltwiseMode
-from npubridge.ir.ops.linear import MatMul
+from npubridge.ir.ops.linear import FullyConnection, MatMul
 from npubridge.ir.ops.normalisation import LayerNorm
 from npubridge.ir.ops.pieces import Concat, Slice, Split
 from npubridge.ir.ops.pooling import Pooling
@@ -19,7 +20,8 @@ from npubridge.ir.ops.reduce import Reduce, ReduceMode
 from npubridge.ir.ops.resize import Resize
 from npubridge.ir.ops.shaping import Permute, Reshape, Squeeze, Unsqueeze
 from npubridge.progress import track
-from npubridge.quantise.insertion import LAYERS, Insertion, channel_axis, is_activation
+from npubridge.quantise.insertion import LAYERS, Insertion, is_activation
+from npubridge.quantise.rounding import Moments
 from npubridge.quantise.running import Sample, comparable, errors, run, tail
 from npubridge.quantise.scales import MAX_MAGNITUDE, Scales
 from npubridge.quantise.statistics import gather_statistics
@@ -27,7 +29,7 @@ from npubridge.quantise.statistics import gather_statistics
 if TYPE_CHECKING:
     from npubridge.targets import Int8Scheme
 
-ERROR_BUDGET = 0.02  # what the activations that stay in 8 bits may cost the results together, as a relative L2 error
+ERROR_BUDGET = 0.01  # what the activations that stay in 8 bits may cost the results together, as a relative L2 error
 MAX_STRETCHES = 40  # each is tried alone, so the work stays linear in the size of the model
 TRIAL_SAMPLES = 6
 
@@ -60,23 +62,25 @@ class Int8Plan(NamedTuple):
     dtypes: dict[Node, DType]  # of its nodes that now compute in integers
 
 
-def to_int8(
-    graph: Graph, nodes: Collection[Node], scheme: Int8Scheme, samples: Sequence[Sample], *, observed: bool = True
-) -> Int8Plan:
+def to_int8(graph: Graph, nodes: Collection[Node], scheme: Int8Scheme, samples: Sequence[Sample]) -> Int8Plan:
     """Quantise those of `nodes` that have an integer form, and whose tensors have scales."""
     decoding = tail(graph)
     chosen = [node for node in graph.nodes if node in nodes and node not in decoding and _has_integer_form(node)]
     tensors = [x for node in chosen for x in (*node.inputs, *node.outputs) if is_activation(x)]
-    means = [(node.inputs[0], channel_axis(node)) for node in chosen if isinstance(node.op, LAYERS)]
-    statistics = gather_statistics(graph, tensors, samples, means) if samples else {}
-    scales, narrow = Scales(graph, scheme, statistics, observed=observed), scheme.activation_dtype
+    moments = {
+        node: Moments(node)
+        for node in chosen
+        if isinstance(node.op, Convolution | FullyConnection) and node.inputs[1].is_const
+    }
+    statistics = gather_statistics(graph, tensors, samples, moments.values()) if samples else {}
+    scales, narrow = Scales(graph, scheme, statistics), scheme.activation_dtype
     chosen = [
         node for node in chosen if all(scales.of(x, narrow) for x in (*node.inputs, *node.outputs) if is_activation(x))
     ]
     dtypes = dict.fromkeys(chosen, narrow)
     if samples and scheme.wide_activation_dtype:
         dtypes |= dict.fromkeys(_sensitive(graph, chosen, scales, samples), scheme.wide_activation_dtype)
-    inserted = Insertion(graph, scales, dtypes)
+    inserted = Insertion(graph, scales, dtypes, moments)
     return Int8Plan(inserted.graph, inserted.copies, dtypes)
 
 
@@ -107,7 +111,7 @@ def _sensitive(graph: Graph, nodes: Sequence[Node], scales: Scales, samples: Seq
     expected = list(run(graph, probes, samples))
     stretches, harm = _stretches(nodes), []
     for stretch in track(stretches, "finding sensitive layers"):
-        trial = Insertion(graph, scales, dict.fromkeys(stretch, scales.scheme.activation_dtype), constants=False)
+        trial = Insertion(graph, scales, dict.fromkeys(stretch, scales.scheme.activation_dtype), None)
         harm.append(max(errors(expected, run(trial.graph, (trial.copies.get(y, y) for y in probes), samples))) ** 2)
     order = np.argsort(harm)
     too_much = order[np.cumsum(np.array(harm)[order]) > ERROR_BUDGET**2]

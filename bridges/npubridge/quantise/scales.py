@@ -41,10 +41,7 @@ def only_moves(node: Node) -> bool:
 
 
 class Scales:
-    def __init__(
-        self, graph: Graph, scheme: Int8Scheme, statistics: dict[Value, Statistics], *, observed: bool
-    ) -> None:
-        """With `observed`, the model's observers count too, and not only its quantisers."""
+    def __init__(self, graph: Graph, scheme: Int8Scheme, statistics: dict[Value, Statistics]) -> None:
         self.scheme, self.statistics = scheme, statistics
         self.readers: dict[Value, list[Node | None]] = defaultdict(list)  # None is the graph's caller
         self._own: dict[Value, Quantisation] = {}
@@ -55,9 +52,18 @@ class Scales:
         for y in graph.outputs.values():
             self.readers[y].append(None)
         for value in self.readers:
-            if own := self._stated(value, observed):
+            if own := self._stated(value):
                 self._own[value] = own
-        if observed and not statistics:
+        for node in reversed(graph.nodes):  # rounding commutes with a relu, so one rounding serves both its sides
+            is_relu = isinstance(node.op, Activation) and node.op.mode in (Mode.RELU, Mode.RELU_CLIPPED)
+            if (
+                is_relu
+                and node.output in self._own
+                and self.readers[x := node.inputs[0]] == [node]
+                and not dequantised(x)
+            ):
+                self._own[x] = self._own[node.output]
+        if not statistics:
             self._infer(graph)
 
     def of(self, x: Value, dtype: DType) -> Quantisation | None:
@@ -65,13 +71,13 @@ class Scales:
             self._chosen[x, dtype] = self._own.get(x) or self._calibrated(x, dtype)
         return self._chosen[x, dtype]
 
-    def _stated(self, x: Value, observed: bool) -> Quantisation | None:
+    def _stated(self, x: Value) -> Quantisation | None:
         """The model's own steps for `x`, in the scheme's type."""
         readers = {node and node.op for node in self.readers[x]} if len(self.readers[x]) == 1 else set()
         stated = next((op.quantisation for op in readers if isinstance(op, Quantize)), None)
         if found := dequantised(x):
             stated = found[0].quantisation
-        if stated is None and observed and not self.statistics:
+        if stated is None and not self.statistics:
             stated = x.descriptor.quantisation
         if stated is None or stated.axis is not None or stated.dtype is not DType.INT8:
             return None

@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 
 import numpy as np
 
 from npubridge.ir import Array, Graph, Value
 from npubridge.progress import track
+from npubridge.quantise.rounding import Moments
 from npubridge.quantise.running import Sample, run
 
 Range = tuple[float, float]
@@ -20,7 +21,6 @@ HEADROOM = 1.5  # with 16 bits, a range can afford room for what no sample showe
 class Statistics:
     def __init__(self) -> None:
         self.low = self.high = 0.0  # zero must be exact, for padding
-        self.means: dict[int, Array] = {}  # by the axis that is kept: 1 and the last
         self._kept: list[Array] = []
 
     def add(self, x: Array, samples: int, rng: np.random.Generator) -> None:
@@ -29,11 +29,6 @@ class Statistics:
         self.low, self.high = float(np.minimum(self.low, x.min())), float(np.maximum(self.high, x.max()))
         count = max(KEPT_ELEMENTS // samples, 1)
         self._kept.append(x.reshape(-1)[rng.integers(x.size, size=count) if x.size > count else slice(None)])
-
-    def add_mean(self, x: Array, axis: int, samples: int) -> None:
-        if x.size:
-            mean = x.mean(tuple(set(range(x.ndim)) - {axis % x.ndim})) / samples
-            self.means[axis] = self.means.get(axis, 0) + mean
 
     @property
     def magnitude(self) -> float:
@@ -58,15 +53,16 @@ class Statistics:
 
 
 def gather_statistics(
-    graph: Graph, values: Sequence[Value], samples: Sequence[Sample], means: Sequence[tuple[Value, int]] = ()
+    graph: Graph, values: Sequence[Value], samples: Sequence[Sample], moments: Collection[Moments] = ()
 ) -> dict[Value, Statistics]:
-    """Run `graph` on every sample. `means` are the tensors whose mean along an axis is wanted too."""
+    """Run `graph` on every sample. `moments` are filled too; the inputs of their layers must be among `values`."""
     found = {value: Statistics() for value in values}
     rng = np.random.default_rng(0)
     for arrays in run(graph, found, track(samples, "calibrating")) if found else ():
         tensors = dict(zip(found, arrays, strict=True))
         for value, array in tensors.items():
             found[value].add(array, len(samples), rng)
-        for value, axis in set(means):
-            found[value].add_mean(tensors[value], axis, len(samples))
+        with np.errstate(all="ignore"):  # a layer whose input is not finite stays in float
+            for each in moments:
+                each.add(tensors[each.layer.inputs[0]], len(samples), rng)
     return found

@@ -71,10 +71,8 @@ class Dequantize(Operator, frozen=True):
             y = w.cast(x, real) if self.on_load else w.add("DequantizeLinear", x, w.const(1, real), dtype=real)
             y = w.add("Sub", y, w.const(zero_points, real)) if zero_points.any() else y
             return w.add("Mul", y, w.const(scales, real))
-        # Given a zero point, ONNX Runtime makes int8 activations unsigned, for x86 kernels whose sums can saturate.
-        is_implied = q.dtype is DType.INT8 and not x.is_const and not zero_points.any()
-        zero_point = None if is_implied else w.const(_flat(zero_points), q.dtype)
-        return w.add("DequantizeLinear", x, w.const(_flat(scales), real), zero_point, dtype=real, axis=q.axis)
+        parameters = w.const(_flat(scales), real), w.const(_flat(zero_points), q.dtype)
+        return w.add("DequantizeLinear", x, *parameters, dtype=real, axis=q.axis)
 
 
 def dequantised(x: Value) -> tuple[Dequantize, Value] | None:
@@ -121,16 +119,14 @@ def _is_rectified(x: Value) -> bool:
 
 
 def _ends_float_layer(x: Value) -> bool:
-    """Whether `x` comes from a layer with a float weight or bias and a quantised input.
+    """Whether `x` comes from a layer whose input is quantised, but whose sums are not: it has no integer bias.
 
-    ONNX Runtime would quantise those constants on its own, unless something stands between the layer and `Quantize`.
+    Unless something stands between that layer and `Quantize`, ONNX Runtime quantises its weight and bias by itself, and
+    uses kernels that saturate on some x86 processors.
     """
     node = x.producer
     while node and (isinstance(node.op, Activation) or node.op.rearranges):
         node = node.inputs[0].producer
     if node is None or not isinstance(node.op, Convolution | Deconvolution | FullyConnection):
         return False
-    x, *parameters = node.inputs
-    return bool(dequantised(x)) and any(
-        y.is_const or ((found := dequantised(y)) and found[0].on_load) for y in parameters
-    )
+    return bool(dequantised(node.inputs[0])) and not any(map(dequantised, node.inputs[2:]))
