@@ -17,6 +17,7 @@ from npubridge.ir.operator import Operand, Wire
 from npubridge.progress import track
 
 SHARED_CONSTANT_BYTES = 256  # equal constants up to this size are stored once
+_QUANTISED = (DType.INT8, DType.UINT8, DType.INT16, DType.UINT16)  # never shared: QNN keeps one scale for each name
 
 
 class InexpressibleError(UnsupportedError):
@@ -102,7 +103,7 @@ class Writer:
 
     def _constant(self, value: Value) -> Wire:
         wire = Wire(value.name or "const", value.dtype)
-        if value.descriptor.nbytes <= SHARED_CONSTANT_BYTES:
+        if value.descriptor.nbytes <= SHARED_CONSTANT_BYTES and value.dtype not in _QUANTISED:
             wire = self._shared.setdefault((value.dtype, value.shape, value.array.tobytes()), wire)
         self.constants.setdefault(wire, value)
         return wire
