@@ -143,6 +143,8 @@ def _plain(x: Value, wanted: Pooling) -> Pooling | None:
                 raise ShapeError(f"a window of {list(wanted.kernel)} does not fit into {shapes.show(x.shape[2:])}")
             overhang = steps * stride + extent - size - before
         elif wanted.ceil_mode:
+            if 1 < stride < extent - before - after:  # on a tiny input, only Paddle finds the window a place
+                return None
             overhang = after + stride - 1
         else:
             overhang = max(after, min(extent - 1 - before, after + stride - 1))

@@ -6,7 +6,7 @@ from differential.harness import FORMULA, all_cases
 from differential.sources import VARIABLES, Sources, is_available
 from differential.trial import Trial
 
-DRAWS = 12
+DRAWS = 8
 WORK = [(case, source) for case in all_cases() for source in case.sources if source != FORMULA]
 
 

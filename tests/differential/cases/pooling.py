@@ -3,12 +3,14 @@
 from differential.harness import F, case, close, paddle
 from differential.images import LAYOUTS, image, padding, some_channels
 
+NO_PLACE = ["does not fit"]  # where Paddle 3 gives an empty tensor
+
 
 def _window(d, rank):
     return {"kernel_size": d.ints(rank, 1, 4), "stride": d.ints(rank, 1, 3), "ceil_mode": d.flag()}
 
 
-@case(keep=6)
+@case(keep=6, refusals=NO_PLACE)
 def average_pool(d):
     rank = d.choice(2, 2, 3)
     layout = d.choice(*LAYOUTS[rank])
@@ -16,7 +18,7 @@ def average_pool(d):
     return pool(x, padding=padding(d, rank, d.int(1, 2)), exclusive=d.flag(), data_format=layout, **_window(d, rank))
 
 
-@case(keep=4)
+@case(keep=4, refusals=NO_PLACE)
 def max_pool(d):
     rank = d.choice(2, 2, 3)
     layout = d.choice(*LAYOUTS[rank])
@@ -25,10 +27,14 @@ def max_pool(d):
     return paddle.clip(y, -9, 9)  # a window of padding alone gives -3e38, which would swamp the comparison
 
 
-@case
+@case(refusals=NO_PLACE)
 def kernel_larger_than_input(d):
     """PaddleOCR's recognisers do this to a short line of text."""
-    x, options = image(d, some_channels(d), [d.int(1, 2), d.int(2, 5)]), {"kernel_size": [3, 2], "stride": [3, 2]}
+    x, options = (
+        image(d, some_channels(d), [d.int(1, 2), d.int(2, 5)]),
+        {"kernel_size": [3, 2], "stride": [d.int(2, 3), 2]},
+    )
+    options["ceil_mode"] = d.flag()
     return F.max_pool2d(x, **options), F.avg_pool2d(x, exclusive=d.flag(), **options)
 
 
@@ -42,7 +48,7 @@ def pool_after_padding(d):
     )
 
 
-@case(keep=4)
+@case(keep=4, refusals=NO_PLACE)
 def max_pool_with_index(d):
     rank = d.int(1, 3)
     x = image(d, some_channels(d), d.ints(rank, 3, 6), special=[3])
