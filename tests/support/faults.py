@@ -61,10 +61,11 @@ def in_legalising(monkeypatch, factor):
 def _scale_stored_weights(file, factor, only_with=None):
     model = onnx.load(file)
     stored = {tensor.name: tensor for tensor in model.graph.initializer}
+    scales = {node.output[0]: node.input[1] for node in model.graph.node if node.op_type == "DequantizeLinear"}
     for node in model.graph.node:
         is_struck = only_with is None or only_with(model, node)
         if node.op_type == "Conv" and node.name.startswith(FAULTY) and is_struck:
-            tensor = stored[node.input[1]]
+            tensor = stored[scales.get(node.input[1], node.input[1])]
             tensor.raw_data = (onnx.numpy_helper.to_array(tensor) * np.float32(factor)).tobytes()
     onnx.save(model, file)
 

@@ -116,6 +116,13 @@ def test_a_lower_precision_passes_within_its_limits_and_fails_tighter_ones(netwo
     assert (found.failed_stage.name, found.failed_stage.tolerance.arithmetic) == ("precision", precision)
 
 
+def test_a_fault_among_integer_layers_is_blamed_on_its_layer_alone(network, monkeypatch, tmp_path):
+    np.savez(tmp_path / "sample.npz", **FEEDS)
+    faults.in_backend(monkeypatch, 0.5)
+    found = npubridge.verify(network, **WHOLE | {"target": "qnn"}, precision="int8", calibration=tmp_path)
+    assert differing(found) == {("npu_0 on cpu", (FAULTY,))}
+
+
 def test_the_command_names_the_layer_and_exits_with_1(network, monkeypatch):
     faults.in_passes(monkeypatch, 1.01)
     status, printed, _ = npu_bridge("verify", network)

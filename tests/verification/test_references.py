@@ -104,7 +104,7 @@ def test_made_up_inputs_suit_the_model_and_follow_the_seed(tmp_path):
     [
         (2, "detector", "conv2d", "conv2d#6"),
         (3, "detector", "conv2d", "conv2d#6"),
-        (3, "text_line", "conv2d", "conv2d#6"),
+        (3, "text_line", "conv2d", "conv2d#3"),
     ],
 )
 def test_paddle_itself_shows_which_converter_is_wrong(version, sample, op_type, op_name, monkeypatch, tmp_path):

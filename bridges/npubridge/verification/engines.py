@@ -19,6 +19,8 @@ from npubridge.runtime.session import session_options
 from npubridge.verification.layers import Layers
 from npubridge.verification.store import Store, Tensors, batches
 
+GROWTH = 2
+
 
 class Engine:
     """Loads pieces of graphs. `backends` collects where they ran."""
@@ -37,7 +39,7 @@ class Engine:
 
     def trace(self, layers: Layers, feeds: Tensors, into: Store) -> Store:
         """Run all layers in a row, and keep every result."""
-        for batch in in_batches(layers, layers.tensors):
+        for batch in in_batches(layers, layers.tensors, feeds):
             piece = self.load(layers, batch, layers.starts(into))
             into.update(piece.run(chained(feeds, into)))
         return into
@@ -70,8 +72,11 @@ def on_backend(device: Backend, opset: int, native_half: bool) -> Engine:
     return Engine(open_file, opset, native_half)
 
 
-def in_batches(layers: Layers, names: Collection[str]) -> list[list[str]]:
-    return batches((name, layers.tensors[name].descriptor.nbytes) for name in names)
+def in_batches(layers: Layers, names: Collection[str], feeds: Tensors) -> list[list[str]]:
+    """A tensor of dynamic size is taken to be a few times as large as the inputs."""
+    guess = GROWTH * sum(array.nbytes for array in feeds.values())
+    values = ((name, layers.tensors[name]) for name in names)
+    return batches((name, y.descriptor.nbytes + (0 if y.is_static else guess)) for name, y in values)
 
 
 def chained(*sources: Tensors) -> Tensors:

@@ -30,7 +30,7 @@ class Judge:
     ) -> None:
         """`makers` has the Paddle op that writes each of Paddle's tensors."""
         self._layers, self._tolerance, self._makers = layers, tolerance, makers
-        self._reference, self._known = reference, chained(feeds, reference)
+        self._feeds, self._reference, self._known = feeds, reference, chained(feeds, reference)
         self._names = [name for name in layers.tensors if name in reference]
         self._starts = layers.starts(name for name in self._names if _fits(reference[name], layers.tensors[name]))
         self._faulty: set[str] = set()  # as `each_layer` found them
@@ -38,7 +38,7 @@ class Judge:
     def each_layer(self, engine: Engine) -> list[Comparison]:
         """Every layer is given the reference's inputs, so an error neither grows nor is passed on."""
         found: list[Comparison] = []
-        for batch in in_batches(self._layers, self._names):
+        for batch in in_batches(self._layers, self._names, self._feeds):
             got = engine.load(self._layers, batch, self._starts).run(self._known)
             compared = [self._compare(name, got[name], self._tolerance.layer) for name in batch]
             found += self._excuse_rounding(compared, got, self._starts)
@@ -174,7 +174,9 @@ class Judge:
         """An op may have left no node: its result is a constant, or another tensor under a new name."""
         maker = self._makers.get(name)
         is_alias = maker and self._makers.get(self._starts.get(self._layers.tensors[name], name)) != maker
-        ops = () if is_alias else op_names(self._layers.nodes([name], self._starts))
+        nodes = [] if is_alias else self._layers.nodes([name], self._starts)
+        # Reading the integers at a cut is the last step of the layer before.
+        ops = op_names(n for n in nodes if not (isinstance(n.op, Dequantize) and n.inputs[0] in self._starts))
         return ops if maker is None or maker in ops else (*ops, maker)
 
 
