@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
+from operator import gt
 from typing import Any
 
 from npubridge.ir import Node, Operator, shapes
@@ -101,6 +102,7 @@ DERIVED: dict[type[Operator], dict[str, tuple[type, Reader]]] = {
     Convolution: {
         **_CONVOLUTIONS,
         "depthwise": (bool, lambda node: [node.inputs[0].shape[1] == _op(node).groups == node.output.shape[1]]),
+        "skips_pixels": (bool, lambda node: [any(map(gt, _op(node).window.strides, _kernel(node)))]),
         "dilated": (bool, lambda node: [max(_op(node).window.dilations) > 1]),
     },
     Quantize: _CONVERSIONS,

@@ -41,6 +41,7 @@ _CONVOLUTIONS = [
 @forms(shape=[(1, 8, 2, 9000), (1, 9000, 2, 2)], kernel=[1])
 @forms(shape=[(1, 1, 18, 32)], outputs=[1, 8], stride=[2, 3, 4])
 @forms(groups=[8], stride=[2, (1, 2)], dilation=[(2, 1)])
+@forms(shape=[(1, 64, 12, 8)], groups=[64], outputs=[64], pad=[0], kernel=[1, 3], stride=[(2, 1), 4])
 def convolution(g, shape=IMAGE, kernel=3, stride=1, dilation=1, pad=1, after=None, groups=1, outputs=8, **rest):
     weight = g.operand((outputs, shape[1] // groups, *_axes(kernel, shape)), rest.get("constant", True))
     fused = Activation(rest["fused"]) if "fused" in rest else None
@@ -53,6 +54,7 @@ def convolution(g, shape=IMAGE, kernel=3, stride=1, dilation=1, pad=1, after=Non
     vary=[*_CONVOLUTIONS, {"stride": 2, "extra": 1}, {"stride": 3, "extra": 2, "pad": 0}, {"kernel": 1, "stride": 2}]
 )
 @forms(shape=[(1, 2, 3, 4, 3)], kernel=[(2, 3, 2)], stride=[(2, 1, 2)], pad=[(0, 1, 0)], outputs=[2])
+@forms(shape=[(1, 3, 15, 15)], groups=[3], outputs=[3], stride=[2, 3], pad=[(0, 1)], extra=[(0, 1)])
 def deconvolution(g, shape=IMAGE, kernel=3, stride=1, dilation=1, pad=1, after=None, groups=1, outputs=8, **rest):
     weight = g.operand((shape[1], outputs // groups, *_axes(kernel, shape)), rest.get("constant", True))
     fused = Activation(rest["fused"]) if "fused" in rest else None
