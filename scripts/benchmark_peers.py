@@ -22,8 +22,8 @@ def _ovc(files: Sequence[Path], output: Path) -> Command:
 
 
 def _lite(files: Sequence[Path], output: Path) -> Command:
-    combined = ["--model_file", files[0], "--param_file", files[-1]]
-    model: Command = [*combined] if len(files) == 2 else ["--model_dir", files[0].parent]
+    combined: Command = ["--model_file", files[0], "--param_file", files[-1]]
+    model: Command = combined if len(files) == 2 else ["--model_dir", files[0].parent]
     return [*model, "--valid_targets", "arm", "--optimize_out", output.with_suffix("")]
 
 

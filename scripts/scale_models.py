@@ -49,7 +49,7 @@ class Writer:
         self._weights.write(struct.pack("<IQIi", 0, 0, 0, len(desc)) + desc)
         self._places[name] = self._weights.tell(), shape
         for left in range(math.prod(shape), 0, -(1 << 18)):
-            self._weights.write(self._rng.random(min(left, 1 << 18), np.float32) * (high - low) + low)
+            self._weights.write((self._rng.random(min(left, 1 << 18), np.float32) * (high - low) + low).data)
         return name
 
     def op(self, op_type: str, inputs: dict[str, str | list[str]], result: str = "Out", **attributes: Any) -> str:

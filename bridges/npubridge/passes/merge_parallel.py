@@ -68,6 +68,8 @@ def _shortcut(g: Rewriter, branch: Value, beside: Layer) -> Layer | None:
 def _align(g: Rewriter, *layers: Layer) -> list[Layer] | None:
     """The convolutions with one window, their kernels padded with zeros, unless that adds multiplications."""
     windows = [cast(Convolution, layer.op).window for layer in layers]
+    if windows[0] == windows[1] and layers[0].weight.shape == layers[1].weight.shape:
+        return list(layers)
     kernels = np.array([layer.weight.shape[2:] for layer in layers])
     befores, afters = np.array([w.before for w in windows]), np.array([w.after for w in windows])
     in_front = befores.max(0) - befores
