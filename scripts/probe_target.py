@@ -18,13 +18,12 @@ from itertools import chain
 from pathlib import Path
 from typing import NamedTuple
 
-from probes.vendor import VENDORS, Vendor, add_vendor_arguments
-
 from npubridge import emit
 from npubridge.errors import UnsupportedError
 from npubridge.ir import Graph
 from npubridge.passes.legalise import legalise
 from npubridge.targets import Profile, load_target
+from probes.vendor import VENDORS, Vendor, add_vendor_arguments
 
 sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
 from support.op_forms import FORMS, build_form

@@ -108,10 +108,10 @@ def _attribute_facts(struct: type, path: str = "") -> Iterator[tuple[str, Fact]]
         kind = get_args(hint)[0] if get_origin(hint) else hint
         if kind is Window:
             yield from _attribute_facts(Window, f"{name}.")
+        elif name in COMMON_FACTS:
+            continue  # `dtype` is the tensors' own, so an attribute of that name is asked for as `output.dtype`
         elif kind in (bool, int, float, str) or (isinstance(kind, type) and issubclass(kind, Enum)):
-            # `dtype` is the tensors' own, so an attribute of that name is asked for as `output.dtype`.
-            if name not in COMMON_FACTS:
-                yield name, Fact(float if kind is int else kind, reader(attrgetter(f"op.{path}{name}")))
+            yield name, Fact(float if kind is int else kind, reader(attrgetter(f"op.{path}{name}")))
 
 
 @cache

@@ -80,7 +80,9 @@ def roi_pool(g):
 def recurrent(g, cell, directions, batch=3, state=False, lengths=False, hidden=8):
     steps, features = 5, 6
     rows, last = cell.gates * hidden, (directions, batch, hidden)
-    weights = (g.mul(g.weight(directions, *shape), hidden**-0.5) for shape in ((rows, features), (rows, hidden), (2 * rows,)))
+    weights = (
+        g.mul(g.weight(directions, *shape), hidden**-0.5) for shape in ((rows, features), (rows, hidden), (2 * rows,))
+    )
     states = [g.x(last) if state else g.full(last, 0, FLOAT) for _ in range(cell.states)]
     counts = g.between(1, steps + 1, (batch,), DType.INT32) if lengths else None
     return g.apply_many(Recurrent(cell), g.x((steps, batch, features)), *weights, *states, counts)
