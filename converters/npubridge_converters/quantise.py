@@ -124,10 +124,10 @@ def calib(op: Op, g: Builder) -> Value:
     """A change of type, which only the name of its kernel tells."""
     x, kernel = op.input("Input"), op.str("__@kernel_type_attr@__", "/").split("/")[1]
     to = kernel.partition("_to_")[2]
-    if to == "int8":
-        return x if x.dtype is DType.INT8 else rounded(g, x, op.float("scale"))
-    if to not in _CALIB_DTYPES:
-        raise UnsupportedError(f"its kernel {kernel!r} is not supported")
     if x.dtype is DType.INT8:
         return g.dequantize(x, np.array(op.float("scale")))
+    if to == "int8" or not kernel:  # inside a `subgraph` op it has no kernel, and leads into int8 or out of it
+        return rounded(g, x, op.float("scale"))
+    if to not in _CALIB_DTYPES:
+        raise UnsupportedError(f"its kernel {kernel!r} is not supported")
     return g.cast(x, _CALIB_DTYPES[to])

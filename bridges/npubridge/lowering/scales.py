@@ -14,7 +14,7 @@ import numpy as np
 from npubridge.errors import ModelError
 from npubridge.frontend import OpInfo, Program
 from npubridge.ir import Array, Builder, DType, Value
-from npubridge.ir.ops.quantisation import dequantised, real_weight
+from npubridge.ir.ops.quantisation import dequantised, real_weight, round_trip
 
 if TYPE_CHECKING:
     from npubridge.lowering.op import Op
@@ -62,6 +62,8 @@ def real_operand(op: Op, argument: str, name: str, x: Value) -> Value:
 def rounded(g: Builder, x: Value, scale: float) -> Value:
     """`x` as it is after a stay in one of Paddle-Lite's int8 tensors."""
     scales = np.array(scale, np.float64)
+    if round_trip(x) and (found := dequantised(x)) and np.allclose(found[0].quantisation.scales, scale, 1e-6, 0):
+        return x
     if not 0 < scale < np.inf:
         raise ModelError(f"its scale {scale} is not a positive number")
     return g.dequantize(g.quantize(g.cast(x, DType.FLOAT32), scales, None, 127, ties_away=True), scales)

@@ -39,9 +39,9 @@ def partition(
     groups = Groups(graph, {node: reasons for node in graph.nodes if (reasons := _rejections(target, node))})
     placement = _Placement(groups, target, min_subgraph_macs, max_subgraphs)
     bare_stages = placement.settle()
-    stages, reasons = groups.dress(bare_stages, placement.on_host)
+    stages, on_host = groups.dress(bare_stages, placement.on_host)
     subgraphs = cut(graph, stages, pack=profile is not None and profile.boundary_4d)
-    return Partitioning(graph, subgraphs, reasons, boundary_bytes(groups.bare, bare_stages))
+    return Partitioning(graph, subgraphs, on_host, boundary_bytes(groups.bare, bare_stages))
 
 
 def _rejections(target: Profile | Predicate, node: Node) -> list[Rejection]:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Collection
+from contextlib import suppress
 from typing import TYPE_CHECKING
 
 from msgspec import Struct
@@ -10,7 +11,7 @@ from msgspec.structs import replace
 
 from npubridge import emit, passes
 from npubridge.bundle.manifest import StrPath
-from npubridge.errors import UsageError
+from npubridge.errors import BackendError, UsageError
 from npubridge.ir import DType, Graph, Node, Value
 from npubridge.ir.ops.quantisation import WIDE_OPSET, Dequantize, Quantize
 from npubridge.passes.precision import (
@@ -125,7 +126,8 @@ class PrecisionRequest(Struct, frozen=True):
             )
         report.ops = _count_ops(nodes | kept, dtypes)
         report.samples = len(samples := samples[:ERROR_SAMPLES])
-        report.errors = quantise.compare(graph, lowered, copies, samples or quantise.random_samples(graph))
+        with suppress(*([] if samples else [BackendError])):  # a model may refuse an input that is made up
+            report.errors = quantise.compare(graph, lowered, copies, samples or quantise.random_samples(graph))
         return lowered, report
 
 

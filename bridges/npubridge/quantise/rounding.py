@@ -43,10 +43,9 @@ class Moments:
             return np.asarray(rows[None, rng.permutation(len(rows))[:count]])
         window, kernel = op.window, shapes.static(self.layer.inputs[1].shape[2:])
         padded = np.pad(x, [(0, 0), (0, 0), *zip(window.before, window.after, strict=True)])
-        views = np.lib.stride_tricks.sliding_window_view(padded, window.reach(kernel), tuple(range(2, x.ndim)))  # type: ignore[call-overload]
-        views = np.moveaxis(
-            views[..., *(slice(None, None, by) for by in window.strides + window.dilations)], 1, x.ndim - 1
-        )
+        views = np.lib.stride_tricks.sliding_window_view(padded, window.reach(kernel), tuple(range(2, x.ndim)))
+        strided = tuple(slice(None, None, by) for by in (1, 1, *window.strides, *window.dilations))
+        views = np.moveaxis(views[strided], 1, x.ndim - 1)
         places = views.shape[: x.ndim - 1]
         chosen = views[np.unravel_index(rng.permutation(math.prod(places))[:count], places)]
         return np.asarray(chosen.reshape(len(chosen), op.groups, -1).transpose(1, 0, 2))

@@ -225,7 +225,13 @@ def to_int8(x, scale):
 
 
 def calib(d, x, result, alias, scale=None):
-    return d.op(d.choice("calib", "calib_once", "calib_inplace"), {"Input": x}, result, scale=scale, **{KERNEL: f"calib/{alias}/4/2/1"})
+    return d.op(
+        d.choice("calib", "calib_once", "calib_inplace"),
+        {"Input": x},
+        result,
+        scale=scale,
+        **{KERNEL: f"calib/{alias}/4/2/1"},
+    )
 
 
 def lite_layer(d):
@@ -281,3 +287,33 @@ def lite_calib(d):
     source, to = d.choice(*names), d.choice(*names)
     x = d.input(d.shape(1), names[source])
     return calib(d, x, x.astype(names[to]), f"{source}_to_{to}")
+
+
+@formula
+def lite_fused_attention(d):
+    length, heads, size = d.int(2, 3), d.int(1, 2), d.int(1, 3)
+    width, x_scale, step, (score_scale, y_scale) = heads * size, 1 / 64, 1 / 127, scale_of(d, 2) / 5000
+    x, mask = d.input(clear_of_ties(d, [1, length, width], 127 / 64, 127), dynamic=False), d.weight([1, 1, 1, length])
+    weight, bias, scales = (
+        d.weight(integers(d, [width, 3 * width])),
+        d.weight([3 * width]),
+        scale_of(d, 3 * width) / 400,
+    )
+    steps = to_int8(x, x_scale) @ weight * scales + bias
+    queries, keys, values = to_int8(steps, 1).reshape(1, length, 3, heads, size).transpose(2, 0, 3, 1, 4)
+    attention = np.exp(queries @ keys.swapaxes(2, 3) * score_scale + mask)
+    attention /= attention.sum(-1, keepdims=True)
+    d.assume(all(np.abs(each % 1 - 0.5).min() > 1e-3 for each in (steps, attention / step)))
+    return d.op(
+        "fused_attention",
+        {"Input": x, "Residual": mask, "W": weight, "Bias": bias},
+        to_int8(attention, step) @ values * y_scale,
+        enable_int8=True,
+        reshape_shape=[0, 0, heads, size],
+        softmax_axis=-1,
+        calib0_scale=[x_scale],
+        calib1_scale=[step],
+        fc0_scale=scales.tolist(),
+        fc1_scale=[float(score_scale)],
+        fc2_scale=[float(y_scale)],
+    )
