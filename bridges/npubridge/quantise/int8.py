@@ -35,7 +35,16 @@ TRIAL_SAMPLES = 6
 
 Mode = ActivationMode
 _MODES: dict[type, Collection[object]] = {
-    Activation: {Mode.RELU, Mode.RELU_CLIPPED, Mode.CLIP, Mode.LEAKY_RELU, Mode.SIGMOID, Mode.TANH, Mode.HARD_SWISH},
+    Activation: {
+        Mode.RELU,
+        Mode.RELU_CLIPPED,
+        Mode.CLIP,
+        Mode.LEAKY_RELU,
+        Mode.SIGMOID,
+        Mode.TANH,
+        Mode.HARD_SIGMOID,
+        Mode.HARD_SWISH,
+    },
     Eltwise: {EltwiseMode.ADD, EltwiseMode.SUB, EltwiseMode.MUL},
     Reduce: {ReduceMode.MEAN},
 }

@@ -5,15 +5,18 @@ from __future__ import annotations
 from npubridge.errors import ShapeError
 from npubridge.ir import shapes
 from npubridge.ir.descriptor import Descriptor
+from npubridge.ir.dtypes import DType
 from npubridge.ir.graph import Value
 from npubridge.ir.operator import OnnxWriter, Operand, Operator, common_dtype, require_rank
 
 
 def _standardise(w: OnnxWriter, x: Value, first_axis: int, epsilon: float) -> Operand:
     axes = range(first_axis, x.rank)
-    centred = w.add("Sub", x, w.add_with_axes("ReduceMean", x, axes, 18))
-    variance = w.add_with_axes("ReduceMean", w.add("Pow", centred, w.const(2, x.dtype)), axes, 18)
-    return w.add("Div", centred, w.add("Sqrt", w.add("Add", variance, w.const(epsilon, x.dtype))))
+    wide = w.cast(x, DType.FLOAT32) if x.dtype is DType.FLOAT16 else x  # its squares would overflow
+    centred = w.add("Sub", wide, w.add_with_axes("ReduceMean", wide, axes, 18))
+    variance = w.add_with_axes("ReduceMean", w.add("Pow", centred, w.const(2, wide.dtype)), axes, 18)
+    deviation = w.add("Sqrt", w.add("Add", variance, w.const(epsilon, wide.dtype)))
+    return w.cast(w.add("Div", centred, deviation), x.dtype)
 
 
 class LayerNorm(Operator, frozen=True):
