@@ -11,8 +11,8 @@ from contextlib import contextmanager
 @contextmanager
 def collector_paused() -> Iterator[None]:
     """Also a decorator. Reference counting still frees whatever is not in a cycle."""
-    was_enabled = gc.isenabled()
-    gc.disable()
+    if was_enabled := gc.isenabled():  # else another thread may be about to enable it, and that must last
+        gc.disable()
     try:
         yield
     finally:

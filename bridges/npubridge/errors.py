@@ -1,8 +1,13 @@
 """The errors that a user can cause. The command line prints them without a traceback."""
 
+from npubridge.escaping import one_line
+
 
 class BridgeError(Exception):
-    """Something that the user can mend; the message says what."""
+    """Something that the user can mend; the message says what. Each argument is one line of it."""
+
+    def __str__(self) -> str:
+        return "\n".join(one_line(str(line)) for line in self.args)
 
 
 class ModelError(BridgeError):

@@ -10,7 +10,6 @@ from collections.abc import Sequence
 
 from npubridge.cli import compile, convert, export_triton, inspect, run, targets, verify
 from npubridge.cli.shapes import join_shape_words
-from npubridge.cli.text import printable
 from npubridge.collector import stop_collector
 from npubridge.errors import BridgeError
 from npubridge.version import __version__
@@ -54,7 +53,7 @@ def main(argv: Sequence[str] | None = None) -> int:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # or Python complains again as it exits
         return 1
     except (BridgeError, OSError, MemoryError) as error:
-        print(f"npu-bridge: {printable(str(error) or 'out of memory')}", file=sys.stderr)
+        print(f"npu-bridge: {str(error) or 'out of memory'}", file=sys.stderr)
         return 1
     except KeyboardInterrupt:
         return 130

@@ -64,12 +64,12 @@ def _ir(found: Inspection) -> Iterator[str]:
     from npubridge.ir import to_text
 
     if found.graph is None:
-        raise UnsupportedError(found.unsupported)
+        raise UnsupportedError(*str(found.unsupported).splitlines())
     if found.compiled is None:
-        yield to_text(found.graph)
+        yield from to_text(found.graph).splitlines()
         return
     for number, subgraph in enumerate(found.compiled.partitioning.subgraphs):
-        yield f"# subgraph {number}, on the {subgraph.place}\n{to_text(subgraph.graph)}\n"
+        yield from (f"# subgraph {number}, on the {subgraph.place}", *to_text(subgraph.graph).splitlines(), "")
 
 
 def _listing(found: Inspection) -> Iterator[str]:
@@ -82,6 +82,6 @@ def _listing(found: Inspection) -> Iterator[str]:
     outputs = [("output", spec.name, f"{spec.dtype}{list(spec.shape)}") for spec in found.outputs]
     yield from text.table(rows + (outputs or [("output", name, "") for name in found.output_names]))
     if found.unsupported:
-        yield found.unsupported
+        yield from found.unsupported.splitlines()
     elif found.compiled:
         yield from text.describe_compiled(found.compiled)

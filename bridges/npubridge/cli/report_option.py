@@ -7,8 +7,8 @@ from argparse import ArgumentParser, Namespace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from npubridge.cli.text import printable
 from npubridge.errors import UsageError
+from npubridge.escaping import one_line
 
 if TYPE_CHECKING:
     from npubridge.frontend import Model
@@ -38,7 +38,7 @@ def write(args: Namespace, subject: Compiled | Inspection | Verification) -> Non
 
         write_report(subject, args.report)
         sys.stdout.flush()
-        print(printable(f"Wrote {args.report}"), file=sys.stderr)  # stdout may be JSON
+        print(one_line(f"Wrote {args.report}"), file=sys.stderr)  # stdout may be JSON
 
 
 def _files_read(args: Namespace) -> list[str]:

@@ -2,28 +2,22 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Iterable, Iterator, Sequence
 from typing import TYPE_CHECKING
+
+from npubridge.escaping import one_line
 
 if TYPE_CHECKING:
     from npubridge.partition import HostOp, Summary
     from npubridge.pipeline import Compiled, PrecisionReport
 
-_CONTROL = re.compile(r"[\x00-\x09\x0b-\x1f\x7f-\x9f]")
-
-
-def printable(text: str) -> str:
-    """Names come from the model's author, and must not steer the terminal."""
-    return _CONTROL.sub(lambda found: f"\\x{ord(found[0]):02x}", text)
-
 
 def show(lines: Iterable[str]) -> None:
-    print(printable("\n".join(lines)))
+    print("\n".join(map(one_line, lines)))
 
 
 def table(rows: Iterable[Sequence[object]], indent: str = "  ") -> list[str]:
-    cells = [[str(cell) for cell in row] for row in rows]
+    cells = [[one_line(str(cell)) for cell in row] for row in rows]
     widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
     return [indent + "  ".join(map(str.ljust, row, widths)).rstrip() for row in cells]
 

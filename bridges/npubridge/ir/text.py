@@ -8,6 +8,7 @@ from enum import Enum
 from msgspec import Struct
 from msgspec.structs import fields
 
+from npubridge.escaping import one_line
 from npubridge.ir.descriptor import Descriptor
 from npubridge.ir.graph import Graph, Value
 from npubridge.ir.names import Names
@@ -18,7 +19,7 @@ MAX_SHOWN_ELEMENTS = 8
 
 def to_text(graph: Graph) -> str:
     """A line for each input, stored constant and node, with descriptors and the Paddle ops behind it."""
-    return "\n".join(_Printer().lines(graph, ""))
+    return "\n".join(map(one_line, _Printer().lines(graph, "")))
 
 
 class _Printer:

@@ -60,10 +60,11 @@ def _lower(model: Model, shapes: Shapes, outputs: Sequence[str], marks: Mapping[
     try:
         walk.run(shared.steps(main, live))
         if walk.shared.refusals:
-            raise UnsupportedError(_list_refusals(walk.shared.refusals))
+            raise UnsupportedError(*_list_refusals(walk.shared.refusals))
         fetched = _cut_outputs(walk, outputs) if outputs else _fetched(walk)
     except BridgeError as error:
-        raise type(error)(f"{model.files[0]}: {error}") from error.__cause__
+        first, *more = str(error).split("\n")
+        raise type(error)(f"{model.files[0]}: {first}", *more) from error.__cause__
     graph = Graph(inputs, walk.builder.nodes, fetched)
     graph.remove_dead_nodes()
     return Lowered(graph, walk.tensors, walk.shared.converted, walk.shared.unread)
@@ -102,7 +103,7 @@ def _fetched(walk: Walk) -> dict[str, Value]:
     return fetched
 
 
-def _list_refusals(refusals: Mapping[Origin, str]) -> str:
+def _list_refusals(refusals: Mapping[Origin, str]) -> list[str]:
     groups: dict[tuple[str, str], list[str]] = {}
     for origin, reason in refusals.items():
         groups.setdefault((origin.type, reason), []).append(origin.name)
@@ -110,4 +111,4 @@ def _list_refusals(refusals: Mapping[Origin, str]) -> str:
     for (op_type, reason), names in groups.items():
         more = f" and {len(names) - OPS_NAMED_PER_REFUSAL} more" if len(names) > OPS_NAMED_PER_REFUSAL else ""
         lines.append(f"  {op_type}: {reason} ({', '.join(names[:OPS_NAMED_PER_REFUSAL])}{more})")
-    return "\n".join(lines)
+    return lines
