@@ -146,3 +146,12 @@ def test_telemetry_is_off_before_onnx_runtime_loads():
     """
     environment = {key: value for key, value in os.environ.items() if key != "ORT_DISABLE_TELEMETRY"}
     assert subprocess.run([sys.executable, "-c", script], env=environment).returncode == 0
+
+
+def test_only_the_busiest_of_many_partitions_get_threads(tmp_path):
+    steps = [("host", f"g (float[2] t{n}) => (float[2] t{n + 1}) {{ t{n + 1} = Neg(t{n}) }}") for n in range(40)]
+    steps.append(("host", "g (float[2] t40) => (float[4] y) { y = Concat<axis = 0>(t40, t40) }"))
+    runner = Runner(write_bundle(tmp_path, [spec("t0", 2)], [spec("y", 4)], steps), backend_config="threads=2")
+    threads = [session._session.get_session_options().intra_op_num_threads for session in runner._sessions]
+    assert (threads.count(2), threads.count(1), threads[-1]) == (16, 25, 2)
+    assert runner.run({"t0": [1, 2]})["y"].tolist() == [1, 2, 1, 2]

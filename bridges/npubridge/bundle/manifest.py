@@ -65,6 +65,7 @@ class Partition(msgspec.Struct, frozen=True, omit_defaults=True):
     extra_files: tuple[str, ...] = ()  # ONNX external data
     weight_bytes: Size = 0
     precompiled: Precompiled | None = None
+    macs: Size = 0
 
     @property
     def files(self) -> list[str]:

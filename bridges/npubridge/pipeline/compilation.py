@@ -77,7 +77,9 @@ class Compiled(Struct):
             side_files = emit.save(graph, file, opset, native_half=self.precision.precision == "fp16")
             weights = sum(value.descriptor.nbytes for value in graph.constants())
             extra = tuple(side_file.name for side_file in side_files)
-            yield Partition(place, file.name, input_specs(graph), output_specs(graph), extra, weights)
+            yield Partition(
+                place, file.name, input_specs(graph), output_specs(graph), extra, weights, macs=subgraph.macs
+            )
 
 
 def input_spec(value: Value) -> TensorSpec:

@@ -1,5 +1,7 @@
 """Running a bundle: its partitions in order, connected by tensor name."""
 
+import heapq
+import math
 import os
 import time
 from collections.abc import Mapping, Sequence
@@ -20,6 +22,9 @@ from npubridge.runtime.packing import repack
 from npubridge.runtime.qnn import QnnBackend
 from npubridge.runtime.session import Session, session_options
 from npubridge.runtime.settings import BackendConfig, Settings, parse_backend_config
+
+# Each session owns its threads: a pool that they share would be the whole process's, the application's sessions too.
+MAX_THREAD_POOLS = 16
 
 
 class PartitionInfo(NamedTuple):
@@ -50,7 +55,10 @@ class Runner:
         edition = _edition(folder)
         self.manifest = manifest = read_manifest(folder)
         device.admit(manifest)
-        self._sessions = [_load(folder, manifest, part, device, allow_fallback) for part in manifest.partitions]
+        self._sessions = [
+            _load(folder, partition, device, allow_fallback, threads, alone=len(manifest.partitions) == 1)
+            for partition, threads in zip(manifest.partitions, _threads(manifest, device.settings), strict=True)
+        ]
         if _edition(folder) != edition:
             raise BundleError(f"{folder} was replaced while it was being loaded. Try again.")
         _check_wiring(folder, manifest, self._sessions)
@@ -90,11 +98,23 @@ class Runner:
         return session.run({spec.name: repack(tensors[spec.name], spec) for spec in session.inputs})
 
 
-def _load(folder: Path, manifest: Manifest, partition: Partition, device: Backend, allow_fallback: bool) -> Session:
+def _threads(manifest: Manifest, settings: Settings) -> list[int]:
+    """For each partition. Those with the least work run in the caller's thread, if there are many."""
+    work = [
+        part.macs + sum(abs(math.prod(spec.shape)) for spec in part.inputs + part.outputs)
+        for part in manifest.partitions
+    ]
+    busiest = heapq.nlargest(MAX_THREAD_POOLS, range(len(work)), key=work.__getitem__)
+    return [settings.threads if index in busiest else 1 for index in range(len(work))]
+
+
+def _load(
+    folder: Path, partition: Partition, device: Backend, allow_fallback: bool, threads: int, *, alone: bool
+) -> Session:
     static = partition.place == "npu" or (
         bool(partition.inputs) and all(spec.is_static for spec in (*partition.inputs, *partition.outputs))
     )
-    new_options = partial(session_options, device.settings.threads, static=static, alone=len(manifest.partitions) == 1)
+    new_options = partial(session_options, threads, static=static, alone=alone)
     try:
         if partition.place == "npu":
             return device.load(folder, partition, new_options, allow_fallback)
