@@ -68,7 +68,7 @@ def test_without_a_target_one_host_model_takes_every_shape(model):
     ("options", "error", "message"),
     [
         ({"backend": "qnn"}, UsageError, "without a target"),
-        ({"precision": "fp16"}, UsageError, "precision"),
+        ({"target": "kirin", "precision": "int8"}, UsageError, "only in float"),
         ({"target": "kirin", "colour": 1}, UsageError, "colour"),
         ({"cache_size": 0}, UsageError, "cache_size"),
         ({"target": "kirin", "backend": "rknpu"}, BackendError, "not installed"),
@@ -204,3 +204,42 @@ def test_the_folder_is_bounded_and_only_entries_are_removed(model, cache):
     (cache / "mine" / "bundle").mkdir(parents=True)
     assert [builds(model, cache, (1, size), cache_dir_bytes=1) for size in (1, 2, 2, 1)] == [1, 1, 0, 1]
     assert len(list(cache.iterdir())) == 2 and (cache / "mine" / "bundle").exists()
+
+
+def save_samples(folder, scale, shapes=((1, 12), (3, 40), (1, 2))):
+    folder.mkdir(exist_ok=True)
+    for number, shape in enumerate(shapes):
+        np.save(folder / f"{number}.npy", np.linspace(-scale, scale, np.prod(shape), dtype=np.float32).reshape(shape))
+    return folder
+
+
+def test_the_key_covers_precision_and_calibration(model, cache, tmp_path):
+    int8 = {"target": "qnn", "precision": "int8", "calibration": save_samples(tmp_path / "samples", 1)}
+    assert [builds(model, cache, target="qnn", precision=each) for each in (None, "fp16", "fp16")] == [1, 1, 0]
+    assert [builds(model, cache, **int8), builds(model, cache, **int8)] == [1, 0]
+    save_samples(int8["calibration"], 2)
+    assert builds(model, cache, **int8) == 1
+    assert builds(model, cache, **int8 | {"calibration": save_samples(tmp_path / "moved", 2)}) == 0
+    for line in ("relu", "elementwise_mul"):
+        (config := tmp_path / "float.txt").write_text(line)
+        assert builds(model, cache, **int8, mixed_precision_config=config) == 1
+
+
+@pytest.mark.parametrize("target", [{}, ON_NPU | {"target": "qnn"}], ids=["host", "qnn"])
+def test_samples_of_any_size_calibrate_every_shape(target, tmp_path):
+    ops = [
+        op("conv2d", {"Input": "x", "Filter": "w"}, {"Output": "y"}, strides=[1, 1], paddings=[0, 0], dilations=[1, 1])
+    ]
+    weights = {"w": np.full((1, 1, 1, 1), 2, np.float32)}
+    model = save_model(tmp_path / "model", ops, {"x": ("float32", (-1, 1, 1, -1))}, ["y"], weights)
+    samples = save_samples(tmp_path / "samples", 8, [(2, 1, 1, 40)])
+    predictor = Predictor(model, precision="int8", calibration=samples, **target)
+    shutil.rmtree(samples)
+    for shape in (1, 1, 1, 7), (3, 1, 1, 100):
+        x = np.linspace(-8, 8, np.prod(shape), dtype=np.float32).reshape(shape)
+        assert 0 < np.abs(predictor.run({"x": x})["y"] - 2 * x).max() < 0.3  # rounded, and nowhere clipped
+
+
+def test_a_sample_that_the_model_cannot_take_is_refused_at_once(model, tmp_path):
+    with pytest.raises(UsageError, match=r"0\.npy.*takes float32 \[-1, -1\]"):
+        Predictor(model, "qnn", precision="int8", calibration=save_samples(tmp_path / "samples", 1, [(3,)]))

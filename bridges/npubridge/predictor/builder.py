@@ -3,7 +3,8 @@
 import inspect
 import marshal
 import os
-from collections.abc import Callable, Collection
+import tempfile
+from collections.abc import Callable, Collection, Sequence
 from importlib.metadata import entry_points
 from pathlib import Path
 from typing import Any
@@ -17,6 +18,8 @@ from npubridge.lowering.registry import BUILTIN, ENTRY_POINT_GROUP, registry
 from npubridge.pipeline.compilation import input_specs, output_specs
 from npubridge.pipeline.graphs import as_model
 from npubridge.pipeline.op_configs import MIXED_PRECISION_VARIABLE, PARTITION_VARIABLE
+from npubridge.pipeline.precision import PrecisionRequest
+from npubridge.predictor.calibration import Sample, write_fitted
 from npubridge.predictor.snapshot import detached, digest, model_digest, with_file_contents
 from npubridge.runtime import BackendConfig
 from npubridge.targets import Profile, load_target
@@ -40,29 +43,46 @@ class Builder:
         self._options, self._backend_config = dict(options), config
         self._given_shapes = self._options.pop("shapes", None)
         self._precompile = self._options.pop("precompile", False)
+        calibration = self._options.pop("calibration", None)
+        PrecisionRequest.of(options.get("precision"), calibration, options.get("mixed_precision_config"), self._target)
         self._model = detached(as_model(model))
-        self._model_digest: str | None = None
+        self._data_digest: str | None = None
         graph_options = {name: value for name, value in options.items() if name in _GRAPH_OPTIONS}
         graph = pipeline.lower_model(self._model, self._given_shapes, **graph_options)
         self.inputs, self.outputs = input_specs(graph), output_specs(graph)
+        self._samples: Sequence[Sample] = ()
+        if calibration is not None:
+            from npubridge.quantise import read_samples
+
+            self._samples = read_samples(calibration, graph)
 
     def build(self, shapes: Shapes, folder: Path) -> None:
+        by_name = {spec.name: shape for spec, shape in zip(self.inputs, shapes, strict=True)}
+        if not self._samples:
+            return self._build(by_name, folder, self._options)
+        with tempfile.TemporaryDirectory(prefix="npubridge-") as calibration:
+            write_fitted(self._samples, by_name, Path(calibration))
+            return self._build(by_name, folder, self._options | {"calibration": calibration})
+
+    def _build(self, shapes: dict[str, tuple[int, ...]], folder: Path, options: dict[str, Any]) -> None:
         if self._target is not None:
-            by_name = {spec.name: shape for spec, shape in zip(self.inputs, shapes, strict=True)}
-            compiled = pipeline.compile(self._model, self._target, by_name, **self._options)
+            compiled = pipeline.compile(self._model, self._target, shapes, **options)
             compiled.save(folder, precompile=self._precompile, backend_config=self._backend_config)
             return
         file = folder / "host_0.onnx"
-        pipeline.convert(self._model, file, self._given_shapes, **self._options)
+        report = pipeline.convert(self._model, file, self._given_shapes, **options)
         whole = Partition("host", file.name, extra_files=tuple(path.name for path in folder.iterdir() if path != file))
-        write_manifest(folder, Manifest(target="host", inputs=self.inputs, outputs=self.outputs, partitions=(whole,)))
+        manifest = Manifest(
+            target="host", precision=report.precision, inputs=self.inputs, outputs=self.outputs, partitions=(whole,)
+        )
+        write_manifest(folder, manifest)
 
     def fingerprint(self, shapes: Shapes) -> str:
         """Covers everything that `build` would read now."""
-        self._model_digest = self._model_digest or model_digest(self._model)
+        self._data_digest = self._data_digest or digest([model_digest(self._model), self._samples])
         target = self._target.fingerprint if self._target else None
         options = with_file_contents([self._options, self._precompile, [os.environ.get(name) for name in _VARIABLES]])
-        return digest([__version__, _foreign_converters(), self._model_digest, target, shapes, options])
+        return digest([__version__, _foreign_converters(), self._data_digest, target, shapes, options])
 
 
 def _check_options(options: Collection[str], target: Profile | None) -> None:
