@@ -25,6 +25,7 @@ What cannot be computed exactly is refused, with the op's name:
 | The op is in training mode | `dropout`, `rrelu` | Call `eval()` before exporting |
 
 Random ops follow Paddle's distributions, but not its stream of numbers. Sorting leaves the place of a NaN open.
+An input whose dynamic size turns out to be 0 may fail in a reshape.
 """
 
 

@@ -27,8 +27,10 @@ class Axis(NamedTuple):
         size, new_size = g.cast(self.size, DType.FLOAT32), g.cast(self.new_size, DType.FLOAT32)
         if self.coordinates is Coordinates.ALIGN_CORNERS:
             step = g.div(g.sub(size, 1), g.maximum(g.sub(new_size, 1), 1))
-        else:
-            step = g.div(size, new_size) if self.scale is None else g.cast(g.div(1, self.scale), DType.FLOAT32)
+        elif self.scale is None:
+            step = g.div(size, new_size)
+        else:  # ONNX Runtime would turn (1 / scale) * pixel into a division, which rounds differently
+            step = g.cast(g.unary("reciprocal", self.scale), DType.FLOAT32)
         if self.coordinates in (Coordinates.PYTORCH_HALF_PIXEL, Coordinates.ALIGN_CORNERS):
             step = g.select(g.compare(new_size, ">", 1), step, 0)
         return step

@@ -22,8 +22,9 @@ def matrices(d, dtype, transpose_x, transpose_y, batch_shape):
 
 @case
 def matmul(d):
-    batch, transposes = d.shape(0, 3, high=3), (d.flag(), d.flag())
-    return paddle.matmul(*matrices(d, d.dtype(), *transposes, lambda: d.broadcastable(batch)), *transposes)
+    dtype, transposes = d.dtype("float64", "float64", "int32", "int64"), (d.flag(), d.flag())
+    batch = d.shape(0, 3, high=3) if "float" in dtype else []  # Paddle 3 garbles batches of integers, or hangs.
+    return paddle.matmul(*matrices(d, dtype, *transposes, lambda: d.broadcastable(batch)), *transposes)
 
 
 @case(version=2)
