@@ -26,6 +26,16 @@ def cond(d):
     return paddle.static.nn.cond(_count(d) > 1, lambda: [x + x, y, y[:1]], lambda: [x, y * 2, y])
 
 
+@case(version=2)
+def cond_for_inference(d):
+    """The same under the op's second type, which has no gradient."""
+    results = cond(d)
+    for op in paddle.static.default_main_program().global_block().ops:
+        if op.type == "conditional_block":
+            op.desc.set_type("conditional_block_infer")
+    return results
+
+
 @case
 def switch(d):
     x = d.input([3])
