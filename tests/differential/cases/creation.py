@@ -57,7 +57,8 @@ def fills_in_place(d):
 @case(compare=same_shapes)
 def empty(d):
     x = d.input(d.shape(), d.dtype())
-    return paddle.empty(d.maybe_tensor(d.shape(1)), d.dtype()), paddle.empty_like(x)
+    like = paddle.empty_like(x) if d.version == 2 else paddle._C_ops.empty_like(x, x.dtype, paddle.CPUPlace())
+    return paddle.empty(d.maybe_tensor(d.shape(1)), d.dtype()), like
 
 
 @case
