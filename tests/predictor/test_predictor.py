@@ -14,6 +14,7 @@ from npubridge import Predictor
 from npubridge.errors import BackendError, UsageError
 from npubridge.lowering.registry import registry
 from npubridge.predictor.recent import Recent
+from npubridge.targets import load_target
 from support.bundles import spec, write_split_bundle
 from support.legacy_model import op, save_model
 
@@ -70,6 +71,7 @@ def test_without_a_target_one_host_model_takes_every_shape(model):
         ({"backend": "qnn"}, UsageError, "without a target"),
         ({"target": "kirin", "precision": "int8"}, UsageError, "only in float"),
         ({"target": "kirin", "colour": 1}, UsageError, "colour"),
+        ({"target": "kirin", "partition_config": "absent.txt"}, UsageError, "absent.txt"),
         ({"cache_size": 0}, UsageError, "cache_size"),
         ({"target": "kirin", "backend": "rknpu"}, BackendError, "not installed"),
     ],
@@ -156,6 +158,7 @@ def test_the_key_covers_all_that_matters(model, cache, tmp_path, monkeypatch):
     assert builds(save(tmp_path / "weights", weight=3.0), cache) == 1
     assert builds(save(tmp_path / "program", activation="tanh"), cache) == 1
     assert builds(model, cache, target="qnn") == 1
+    assert builds(model, cache, target=replace(load_target("kirin"), boundary_4d=False)) == 1
     assert builds(model, cache, min_subgraph_macs=1) == 1
     assert builds(model, cache, backend_config="threads=1") == 1
     monkeypatch.setattr("npubridge.predictor.builder.__version__", "99")

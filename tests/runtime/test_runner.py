@@ -123,7 +123,7 @@ def test_damaged_and_swapped_files_are_named(bundle):
         Runner(bundle)
     (bundle / "host_1.onnx").replace(bundle / "npu_0.onnx")
     (bundle / "host_1.onnx").write_bytes(npu)
-    with pytest.raises(BundleError, match=r"npu_0\.onnx is damaged: it needs the tensor 'y'"):
+    with pytest.raises(BundleError, match=r"npu_0\.onnx needs the tensor 'y'"):
         Runner(bundle)
 
 

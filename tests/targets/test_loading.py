@@ -35,6 +35,11 @@ def test_a_target_goes_by_paddle_lites_name_and_in_any_case(alias, name):
     assert load_target(alias).name == name
 
 
+def test_an_empty_file_is_not_a_device_without_ops(load):
+    with pytest.raises(UsageError, match=r"chip\.toml is empty"):
+        load("\n")
+
+
 def test_an_unknown_target_lists_the_known_ones():
     with pytest.raises(UsageError, match=r"no target 'rockchip_npu': choose from ascend, kirin, qnn, rk3588"):
         load_target("rockchip_npu")

@@ -135,7 +135,8 @@ def parse_manifest(folder: Path) -> Manifest:
     file = folder / MANIFEST_NAME
     try:
         if not file.is_file():
-            cause = f"it has no {MANIFEST_NAME}" if folder.is_dir() else "there is no such folder"
+            absent = "it is a file, not a folder" if folder.exists() else "there is no such folder"
+            cause = f"it has no {MANIFEST_NAME}" if folder.is_dir() else absent
             raise BundleError(f"{folder} is not a bundle: {cause}. `npu-bridge compile` makes one from a model.")
         if file.stat().st_size > MAX_MANIFEST_BYTES:
             raise damaged(file, f"it is over the limit of {MAX_MANIFEST_BYTES >> 20} MiB")

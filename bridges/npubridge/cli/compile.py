@@ -1,4 +1,7 @@
-"""Split a Paddle model into NPU and host subgraphs, and write them as a bundle."""
+"""Split a Paddle model into NPU and host subgraphs, and write them as a bundle.
+
+Example: npu-bridge compile MODEL --target kirin --shape x=1,3,48,320 -o bundle
+"""
 
 from argparse import ArgumentParser, Namespace
 
@@ -9,8 +12,10 @@ from npubridge.errors import UsageError
 def add_arguments(parser: ArgumentParser) -> None:
     parser.add_argument("model", metavar="MODEL", help=options.MODEL_HELP)
     parser.add_argument("-o", "--output", required=True, metavar="BUNDLE", help="the folder to write")
-    parser.add_argument("--opset", type=int, help="of the NPU subgraphs (default: the profile's)")
-    parser.add_argument("--precompile", action="store_true", help="add ready binaries (target qnn)")
+    parser.add_argument(
+        "--opset", type=int, metavar="N", help="ONNX opset of the NPU subgraphs (default: the profile's)"
+    )
+    parser.add_argument("--precompile", action="store_true", help="add binaries that load without compiling (qnn only)")
     report_option.add(parser)
     options.add_backend_config(parser)
     options.add_split_options(parser, required=True)

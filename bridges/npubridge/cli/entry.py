@@ -29,11 +29,13 @@ def build_parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(
         prog="npu-bridge",
         description="Convert PaddlePaddle models to ONNX, and split them between an NPU and its host.",
+        epilog="To begin: `npu-bridge inspect MODEL`. `npu-bridge COMMAND --help` shows a command's options.",
     )
     parser.add_argument("--version", action="version", version=f"%(prog)s {__version__}")
     commands = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)
     for name, module in COMMANDS.items():
-        command = commands.add_parser(name, help=module.__doc__, description=module.__doc__, allow_abbrev=False)
+        summary, _, example = (module.__doc__ or "").partition("\n\n")
+        command = commands.add_parser(name, help=summary, description=summary, epilog=example, allow_abbrev=False)
         module.add_arguments(command)
         command.set_defaults(execute=module.execute)
     return parser

@@ -1,4 +1,7 @@
-"""Put a bundle into a model repository for NVIDIA Triton's Python backend."""
+"""Put a bundle into a model repository for NVIDIA Triton's Python backend.
+
+Example: npu-bridge export-triton bundle -o repository
+"""
 
 from argparse import ArgumentParser, Namespace
 
@@ -7,7 +10,9 @@ from npubridge.cli import options, text
 
 def add_arguments(parser: ArgumentParser) -> None:
     parser.add_argument("bundle", metavar="BUNDLE", help="a folder that `compile` wrote")
-    parser.add_argument("-o", "--output", required=True, metavar="REPOSITORY", help="other models in it are kept")
+    parser.add_argument(
+        "-o", "--output", required=True, metavar="REPOSITORY", help="the folder to write; its other models stay"
+    )
     parser.add_argument("--name", help="the model's name on the server (default: the bundle's)")
     options.add_backend_options(parser)
 

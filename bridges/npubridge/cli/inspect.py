@@ -1,4 +1,7 @@
-"""List a model's ops and tensors, say whether it converts, and with --target how it splits."""
+"""List a model's ops and tensors, say whether it converts, and with --target how it splits.
+
+Example: npu-bridge inspect MODEL --target qnn --shape x=1,3,48,320
+"""
 
 from __future__ import annotations
 

@@ -19,7 +19,13 @@ _PRECISION_OPTIONS = ("precision", "calibration", "mixed_precision_config")
 def add_model_options(parser: ArgumentParser) -> None:
     add = parser.add_argument_group("the model").add_argument
     add("--shape", action="append", default=[], metavar="[NAME=]1,3,48,320", help="fix an input's shape; repeatable")
-    add("--outputs", action="append", default=[], metavar="NAME[,NAME]", help="cut the model at these tensors")
+    add(
+        "--outputs",
+        action="append",
+        default=[],
+        metavar="NAME[,NAME]",
+        help="cut the model at these tensors; `inspect` lists them",
+    )
     add("--params", metavar="FILE", help="the weights, if they are not beside the program")
     add("--plugin", action="append", default=[], metavar="FILE.py", help="a file with converters for your own ops")
 
@@ -27,12 +33,12 @@ def add_model_options(parser: ArgumentParser) -> None:
 def add_split_options(parser: ArgumentParser, *, required: bool) -> None:
     add = parser.add_argument_group("the split").add_argument
     add("--target", required=required, metavar="NAME|FILE.toml", help="the device profile; see `npu-bridge targets`")
-    add("--partition-config", metavar="FILE", help="ops to force onto the host, in Paddle-Lite's syntax")
+    add("--partition-config", metavar="FILE", help="ops to force onto the host, one a line, as in Paddle-Lite")
     add(
         "--min-subgraph-macs",
         type=int,
         metavar="N",
-        help="leave smaller subgraphs on the host (default: the profile's)",
+        help="leave subgraphs with fewer multiply-accumulates on the host (default: the profile's)",
     )
     add("--max-subgraphs", type=int, metavar="N", help="keep only the N largest NPU subgraphs")
 
@@ -40,13 +46,17 @@ def add_split_options(parser: ArgumentParser, *, required: bool) -> None:
 def add_precision_options(parser: ArgumentParser) -> None:
     add = parser.add_argument_group("precision").add_argument
     add("--precision", choices=("fp32", "fp16", "int8"), help="default: the model's own; fp32 drops its quantisation")
-    add("--calibration", metavar="DIR", help="typical inputs, as one .npz or .npy file for each sample")
+    add("--calibration", metavar="DIR", help="typical inputs for int8, as one .npz or .npy file for each sample")
     add("--mixed-precision-config", metavar="FILE", help="ops to keep in float32, in Paddle-Lite's syntax")
 
 
 def add_backend_config(parser: ArgumentParser) -> None:
     parser.add_argument(
-        "--backend-config", action="append", default=[], metavar="[BACKEND,]KEY=VALUE", help="a setting; repeatable"
+        "--backend-config",
+        action="append",
+        default=[],
+        metavar="[BACKEND,]KEY=VALUE",
+        help="a backend setting, such as threads=2 or qnn,version=57; repeatable",
     )
 
 

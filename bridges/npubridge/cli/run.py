@@ -1,4 +1,7 @@
-"""Run a bundle on the arrays in a file."""
+"""Run a bundle on the arrays in a file.
+
+Example: npu-bridge run bundle --inputs in.npz -o out.npz
+"""
 
 import sys
 from argparse import ArgumentParser, Namespace
@@ -32,9 +35,12 @@ def execute(args: Namespace) -> None:
     outputs, timings = runner.run_timed(feeds)
     if args.output:
         write_arrays(args.output, outputs, protected)
-    lines = text.table(((name, f"{array.dtype}{list(array.shape)}") for name, array in outputs.items()), "")
+    lines = ["Outputs:", *text.table((name, f"{array.dtype}{list(array.shape)}") for name, array in outputs.items())]
     if args.profile:
-        rows = [(part.file, part.place, part.backend, f"{seconds * 1e3:9.3f} ms") for part, seconds in timings]
-        total = sum(seconds for _, seconds in timings)
-        lines += ["Time of each partition:", *text.table([*rows, ("total", "", "", f"{total * 1e3:9.3f} ms")])]
-    text.show(lines + [f"Wrote {args.output}"] * bool(args.output))
+        rows: list[tuple[str, str, str, float]] = [
+            (part.file, part.place, part.backend, seconds) for part, seconds in timings
+        ]
+        rows.append(("total", "", "", sum(seconds for _, seconds in timings)))
+        timed = [(*row, f"{seconds * 1e3:9.3f} ms") for *row, seconds in rows]
+        lines += ["Time of each partition, once warm:", *text.table([("file", "place", "backend", ""), *timed])]
+    text.show([*lines, f"Wrote {args.output}" if args.output else "Add -o OUT.npz to save the outputs."])

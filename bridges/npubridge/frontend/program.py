@@ -95,3 +95,7 @@ class Model(Struct):
     program: Program
     scope: Scope[Array]
     files: list[Path]  # the program's file comes first
+
+    def __repr__(self) -> str:
+        ops = sum(len(block.ops) for block in self.program.blocks)
+        return f"<Model {', '.join(map(str, self.files[:1]))}: {ops} ops, {len(self.scope.variables)} weights>"

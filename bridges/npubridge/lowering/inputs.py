@@ -15,6 +15,8 @@ MAX_IMAGE_CHANNELS = 4
 
 def model_inputs(program: Program, shapes: Shapes) -> list[Value]:
     names = [declared.name for declared in program.inputs]
+    if not isinstance(shapes, Mapping):
+        raise UsageError(f"shapes are given by the input's name, as in shapes={dict.fromkeys(names[:1], shapes)}")
     if unknown := [name for name in shapes if name not in names]:
         raise UsageError(f"the model has no input {unknown[0]!r}; its inputs are {', '.join(map(repr, names))}")
     return [_input(declared, shapes.get(declared.name)) for declared in program.inputs]

@@ -38,6 +38,10 @@ class Compiled(Struct):
     opset: int
     precision: PrecisionReport
 
+    def __repr__(self) -> str:
+        places = ", ".join(subgraph.place for subgraph in self.partitioning.subgraphs)
+        return f"<Compiled for {self.target.name} in {self.precision.precision}, with the subgraphs [{places}]>"
+
     @property
     def summary(self) -> Summary:
         from npubridge.partition import summarise
@@ -137,7 +141,11 @@ def _static_shapes(inputs: list[Value]) -> Shapes:
     if dynamic := [value for value in inputs if not value.is_static]:
         found = ", ".join(f"{value.name!r} is {value.descriptor}" for value in dynamic)
         flags = " ".join(f"--shape {shlex.quote(f'{value.name}={_example_shape(value)}')}" for value in dynamic)
-        raise UsageError(f"an NPU needs static shapes, but the input {found}. Add {flags} with your own sizes.")
+        keyword = ", ".join(f"{value.name!r}: [{_example_shape(value)}]" for value in dynamic)
+        raise UsageError(
+            f"an NPU needs static shapes, but the input {found}. "
+            f"Add {flags} with your own sizes (in Python: shapes={{{keyword}}})."
+        )
     return {spec.name: spec.shape for spec in map(input_spec, inputs)}
 
 

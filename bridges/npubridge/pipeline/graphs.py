@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
+from os import PathLike
 from typing import Any, TypedDict, Unpack
 
 from npubridge import frontend, lowering, passes
 from npubridge.bundle.manifest import StrPath
+from npubridge.errors import UsageError
 from npubridge.frontend import Model
 from npubridge.ir import Graph
 from npubridge.lowering import Shapes
@@ -52,9 +54,15 @@ def optimised_graph(
     *,
     outputs: Sequence[str] = (),
     plugins: Sequence[StrPath] = (),
+    **unknown: object,
 ) -> Graph:
     """Convert and optimise. `configs` give each mark to the ops that they select."""
-    for plugin in plugins:
+    if unknown:
+        raise UsageError(
+            f"there is no option {next(iter(unknown))!r} here. Check its spelling, and if it needs a target."
+        )
+    outputs = [outputs] if isinstance(outputs, str) else outputs
+    for plugin in [plugins] if isinstance(plugins, str | PathLike) else plugins:
         lowering.load_plugin(plugin)
     marks: dict[str, frozenset[str]] = {}
     for mark, config in configs.items():

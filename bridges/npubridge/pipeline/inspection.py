@@ -38,6 +38,9 @@ class Inspection(Struct):
     compiled: Compiled | None = None
     unsupported: str | None = None
 
+    def __repr__(self) -> str:
+        return f"<Inspection of {self.model!r}: {'unsupported' if self.unsupported else self.compiled or 'converts'}>"
+
     @property
     def outputs(self) -> tuple[TensorSpec, ...]:
         return output_specs(self.graph) if self.graph else ()

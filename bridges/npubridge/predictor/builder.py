@@ -17,7 +17,7 @@ from npubridge.frontend import Model
 from npubridge.lowering.registry import BUILTIN, ENTRY_POINT_GROUP, registry
 from npubridge.pipeline.compilation import input_specs, output_specs
 from npubridge.pipeline.graphs import as_model
-from npubridge.pipeline.op_configs import MIXED_PRECISION_VARIABLE, PARTITION_VARIABLE
+from npubridge.pipeline.op_configs import MIXED_PRECISION_VARIABLE, PARTITION_VARIABLE, read_op_config
 from npubridge.pipeline.precision import PrecisionRequest
 from npubridge.predictor.calibration import Sample, write_fitted
 from npubridge.predictor.snapshot import detached, digest, model_digest, with_file_contents
@@ -45,6 +45,8 @@ class Builder:
         self._precompile = self._options.pop("precompile", False)
         calibration = self._options.pop("calibration", None)
         PrecisionRequest.of(options.get("precision"), calibration, options.get("mixed_precision_config"), self._target)
+        if self._target:
+            read_op_config(options.get("partition_config"), PARTITION_VARIABLE)
         self._model = detached(as_model(model))
         self._data_digest: str | None = None
         graph_options = {name: value for name, value in options.items() if name in _GRAPH_OPTIONS}
@@ -80,7 +82,7 @@ class Builder:
     def fingerprint(self, shapes: Shapes) -> str:
         """Covers everything that `build` would read now."""
         self._data_digest = self._data_digest or digest([model_digest(self._model), self._samples])
-        target = self._target.fingerprint if self._target else None
+        target = _profile_settings(self._target) if self._target else None
         options = with_file_contents([self._options, self._precompile, [os.environ.get(name) for name in _VARIABLES]])
         return digest([__version__, _foreign_converters(), self._data_digest, target, shapes, options])
 
@@ -96,6 +98,11 @@ def _check_options(options: Collection[str], target: Profile | None) -> None:
 
 def _keywords(function: Callable[..., object]) -> set[str]:
     return {p.name for p in inspect.signature(function).parameters.values() if p.kind is p.KEYWORD_ONLY}
+
+
+def _profile_settings(profile: Profile) -> list[object]:
+    """Its fingerprint stands for its rules. The rest is spelled out, since a caller may have replaced a field."""
+    return [getattr(profile, name) for name in profile.__struct_fields__ if not name.endswith(("rules", "verdicts"))]
 
 
 def _foreign_converters() -> list[object]:

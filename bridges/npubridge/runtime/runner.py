@@ -140,7 +140,8 @@ def _check_wiring(folder: Path, manifest: Manifest, sessions: Sequence[Session])
     def require(specs: Sequence[TensorSpec], file: Path) -> None:
         for spec in specs:
             if dtypes.get(spec.name) != spec.dtype:
-                raise damaged(file, f"it needs the tensor {spec}, which no input or earlier partition provides")
+                cause = f"{file.name} needs the tensor {spec}, which no input or earlier partition provides"
+                raise damaged(folder, f"its files do not fit {MANIFEST_NAME}: {cause}")
 
     for session in sessions:
         require(session.inputs, session.file)

@@ -91,7 +91,11 @@ def _read(file: Path) -> Table:
             contents = stream.read(MAX_FILE_BYTES + 1)
         if len(contents) > MAX_FILE_BYTES:
             raise UsageError(f"the target profile {file} is over the limit of 1 MiB")
-        return tomllib.loads(contents.decode("utf-8-sig"))
+        if not (table := tomllib.loads(contents.decode("utf-8-sig"))):
+            raise UsageError(
+                f'the target profile {file} is empty. The shortest is one line, such as extends = "kirin".'
+            )
+        return table
     except OSError as error:
         raise UsageError(f"the target profile {file} cannot be read: {error.strerror}") from error
     except UnicodeDecodeError as error:
