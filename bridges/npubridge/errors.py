@@ -18,6 +18,15 @@ class ShapeError(ModelError):
     """An op's operands have ranks, sizes or dtypes that do not fit it."""
 
 
+# What nonsense in an attribute or a constant makes of a converter's or numpy's arithmetic.
+NONSENSE = (ArithmeticError, LookupError, MemoryError, TypeError, ValueError)
+
+
+def invalid_op(name: str, cause: Exception) -> ModelError:
+    """The error for an op on which one of `NONSENSE` was raised."""
+    return ModelError(f"{name}: its attributes or inputs are not valid ({cause!r})")
+
+
 class UnsupportedError(BridgeError):
     """The model is valid, but we cannot compute exactly what Paddle computes."""
 

@@ -11,6 +11,7 @@ from npubridge.ir.ops.resize import Coordinates, ResizeMode
 from npubridge_converters.windows import counting
 
 _CUBIC_A = -0.75
+_MAX_COMPARED = 1 << 22  # pixels along one axis
 _HALF_PIXELS = (Coordinates.HALF_PIXEL, Coordinates.PYTORCH_HALF_PIXEL)
 
 
@@ -51,7 +52,7 @@ class Axis(NamedTuple):
         size, new_size = self.size.scalar(), self.new_size.scalar()
         known = size is not None and new_size is not None and (self.scale is None or self.scale.is_const)
         if mode is ResizeMode.NEAREST:
-            if not known:
+            if not known or new_size > _MAX_COMPARED:
                 return False
             if self.coordinates is Coordinates.ALIGN_CORNERS:
                 return self._picks(g, np.arange(new_size) * (size - 1) / max(new_size - 1, 1) + 0.5)

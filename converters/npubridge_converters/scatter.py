@@ -2,6 +2,7 @@
 
 from npubridge.errors import ShapeError
 from npubridge.ir import Builder, DType, Value, normalise_axis, shapes
+from npubridge.ir.builder.core import MAX_RANK
 from npubridge.ir.ops.indexed import NonZero, ScatterElements, ScatterMode
 from npubridge.lowering import Op, converter
 from npubridge_converters.gather import along_axis, index_list
@@ -40,6 +41,8 @@ def _scatter_at(g: Builder, x: Value, coordinates: list[Value], updates: Value, 
 
 def _unbind(g: Builder, x: Value, axis: int) -> list[Value]:
     (count,) = shapes.static([x.shape[axis]])
+    if count > MAX_RANK:
+        raise ShapeError(f"its indices have {count} coordinates, and no tensor has so many axes")
     return [g.gather(x, position, axis) for position in range(count)]
 
 

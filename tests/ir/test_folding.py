@@ -58,6 +58,14 @@ def test_a_constant_of_gigabytes_is_refused():
         GraphBuilder().full([2**15, 2**15], 1, DType.FLOAT32)
 
 
+def test_a_constant_cannot_swell_step_by_step():
+    g = GraphBuilder()
+    value = g.full([1 << 20], 1, DType.FLOAT32)
+    for _ in range(10):
+        value = g.concat([value, value], 0)
+    assert sum(x.descriptor.nbytes for x in g.graph(value).constants()) <= 32 << 20
+
+
 def test_the_text_form_shows_descriptors_modes_and_paddle_ops():
     g = GraphBuilder()
     g.paddle_op("conv2d#0")

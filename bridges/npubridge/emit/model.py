@@ -9,7 +9,7 @@ from msgspec import Struct
 from npubridge.emit import schema
 from npubridge.emit.schema import Message
 from npubridge.emit.writer import InexpressibleError, OnnxBody, OnnxNode, Writer
-from npubridge.errors import UnsupportedError, UsageError
+from npubridge.errors import NONSENSE, UnsupportedError, UsageError, invalid_op
 from npubridge.ir import Descriptor, Graph, Value, shapes
 from npubridge.ir.names import Names
 from npubridge.ir.operator import Wire
@@ -58,7 +58,10 @@ def _advice(graph: Graph, opset: int, error: InexpressibleError) -> UnsupportedE
 def _skeleton(graph: Graph, opset: int, native_half: bool = False) -> Skeleton:
     writer, names = Writer(opset, native_half), Names()
     inputs = [Wire(names.claim(value.name or "input"), value.dtype) for value in graph.inputs]
-    results = writer.write(graph, inputs)
+    try:
+        results = writer.write(graph, inputs)
+    except NONSENSE as error:
+        raise invalid_op(writer.node.label, error) from error
     outputs = _name_outputs(writer, graph, inputs, results, names)
     named = {*inputs, *outputs}
     for wire in writer.constants:

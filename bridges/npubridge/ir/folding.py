@@ -27,6 +27,8 @@ def fold(op: Operator, operands: Sequence[Value], results: Sequence[Descriptor])
     if not all(x.data is not None for x in operands) or not op.can_evaluate:
         return None
     size, given = sum(result.nbytes for result in results), sum(x.descriptor.nbytes for x in operands)
+    if size > MAX_FOLDED_GROWTH:
+        given = min(given, _stored_bytes(operands))  # or a chain could grow without end, a little at each step
     if size > 8 * given + MAX_GROWTH:  # a cast alone may widen eightfold
         raise ModelError(f"it makes a constant of {size / 2**30:.1f} GiB ({results[0]}); the limit is 1 GiB")
     if size > 8 * given + MAX_FOLDED_GROWTH:
@@ -39,6 +41,16 @@ def fold(op: Operator, operands: Sequence[Value], results: Sequence[Descriptor])
         Value(result, data=Deferred(partial(_evaluate_one, op, operands, results, index), steps, op, operands))
         for index, result in enumerate(results)
     ]
+
+
+def _stored_bytes(constants: Sequence[Value]) -> int:
+    """The size of the arrays from which these are computed."""
+    sources, unseen = set(constants), list(constants)
+    while unseen:
+        if isinstance(data := unseen.pop().data, Deferred):
+            unseen += (found := set(data.operands) - sources)
+            sources |= found
+    return sum(x.descriptor.nbytes for x in sources if not (isinstance(x.data, Deferred) and x.data.operands))
 
 
 def follow_shape_arithmetic(op: Operator, operands: Sequence[Value], results: list[Value]) -> None:

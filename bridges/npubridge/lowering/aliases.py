@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
+
 from npubridge.frontend import Block, BlockRef, OpInfo, Program
 from npubridge.lowering.registry import Registry
 
@@ -37,6 +39,10 @@ class Aliases:
             name = self._same_as[name]
         return name
 
+    def _join(self, names: Iterable[str], other: str) -> None:
+        root = self._root(other)
+        self._same_as.update((name, root) for name in names if name != root)  # a damaged op may read its own result
+
     def _by_root(self, times: dict[str, int]) -> dict[str, int]:
         return {self._root(name): times[name] for name in sorted(times, key=times.__getitem__)}
 
@@ -51,7 +57,7 @@ class Aliases:
                 self._visit_branches(op, self._body(op, "true_block"), self._body(op, "false_block"))
             elif (signature := self._registry.signature(op.type)) and signature.overwrites is not None:
                 for target in op.inputs.get(str(signature.overwrites), [])[:1]:
-                    self._same_as.update(dict.fromkeys(op.output_names()[:1], self._root(target)))
+                    self._join(op.output_names()[:1], target)
                     if op.type not in _VIEWS:
                         self._last_write[target] = self._clock
         self._last_read.update(dict.fromkeys(block.results, self._clock))
@@ -68,7 +74,7 @@ class Aliases:
             if _is_array(body, argument):
                 continue
             if self._root(yielded) == argument:
-                self._same_as[argument] = self._same_as[result] = self._root(initial)
+                self._join([argument, result], initial)
             else:
                 self._maybe_same += (body, start, initial, argument), (body, self._clock, initial, result)
 
@@ -79,7 +85,7 @@ class Aliases:
             if _is_array(self._program.blocks[then.parent or 0], result):
                 continue
             if len(roots := {*map(self._root, yielded)}) == 1:
-                self._same_as[result] = roots.pop()
+                self._join([result], roots.pop())
             else:
                 self._maybe_same += ((then, self._clock, result, root) for root in roots)
 

@@ -8,7 +8,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from msgspec import Struct, field
 from msgspec.structs import replace
 
-from npubridge.errors import BridgeError, ModelError, ShapeError, UnsupportedError
+from npubridge.errors import NONSENSE, BridgeError, ModelError, ShapeError, UnsupportedError, invalid_op
 from npubridge.frontend import Block, Dialect, OpInfo, Program, Scope, VarInfo
 from npubridge.ir import Builder, Origin, Value
 from npubridge.ir.flow import TensorArray, Variable
@@ -21,8 +21,6 @@ from npubridge.lowering.scales import scaled_results, weight_quantisers
 from npubridge.progress import track
 
 Step = tuple[OpInfo, Origin]
-# What nonsense in an attribute or a constant makes of a converter's or numpy's arithmetic.
-_NONSENSE = (ArithmeticError, LookupError, MemoryError, TypeError, ValueError)
 
 
 class Unavailable(Struct, frozen=True):
@@ -135,8 +133,8 @@ class Walk:
                 self._list_unknown_ops_in(info)
             except BridgeError as error:
                 raise type(error)(f"{origin.name}: {error}") from None
-            except _NONSENSE as error:
-                raise ModelError(f"{origin.name}: its attributes or inputs are not valid ({error!r})") from error
+            except NONSENSE as error:
+                raise invalid_op(origin.name, error) from error
 
     def _list_unknown_ops_in(self, refused: OpInfo) -> None:
         """The walk may not have reached its bodies, and the user should learn of all that is missing at once."""

@@ -12,6 +12,8 @@ from npubridge.ir.ops.shaping import Permute, Reshape
 from npubridge.passes.layer import read_layer
 from npubridge.passes.rewrite import Rewriter, Rules
 
+MAX_CHANNELS = 1 << 16  # each is listed
+
 
 def _read_shuffle(g: Rewriter, reshape: Node) -> tuple[Value, int, int] | None:
     """The tensor that `reshape` finishes shuffling, its number of groups, and the channels in each."""
@@ -23,7 +25,7 @@ def _read_shuffle(g: Rewriter, reshape: Node) -> tuple[Value, int, int] | None:
     batch, groups, size = grouped.shape[:3]
     if not (isinstance(groups, int) and isinstance(size, int)) or (batch, groups * size) != x.shape[:2]:
         return None
-    return x, groups, size
+    return (x, groups, size) if groups * size <= MAX_CHANNELS else None
 
 
 def simplify_shuffle(g: Rewriter, node: Node) -> Value | None:

@@ -6,6 +6,7 @@ from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
 from typing import TypeVar
 
+from npubridge.errors import NONSENSE, invalid_op
 from npubridge.ir import Builder, Descriptor, Dim, Graph, Node, Operator, Origin, Value, shapes
 from npubridge.progress import track
 
@@ -85,7 +86,11 @@ def _sweep(graph: Graph, rules: list[tuple[type[Operator], Rule]]) -> bool:
         mark = len(g.nodes)
         for rule in by_kind[kind]:
             g.origins = node.origins
-            if (answer := rule(g, node)) is not None:
+            try:
+                answer = rule(g, node)
+            except NONSENSE as error:
+                raise invalid_op(node.label, error) from error
+            if answer is not None:
                 results = [answer] if isinstance(answer, Value) else answer
                 replaced.update(zip(node.outputs, results, strict=True))
                 _account(g.readers, node, g.nodes[mark:], results)

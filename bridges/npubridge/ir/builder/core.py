@@ -34,8 +34,8 @@ class BuilderCore:
         """A constant. Without `dtype`, an array keeps its own, and Python's floats become float32."""
         with np.errstate(over="ignore"):
             array = np.asarray(contents, None if dtype is None else dtype.numpy)
-        if dtype is None and array.dtype == np.float64 and not isinstance(contents, np.ndarray | np.generic):
-            array = array.astype(np.float32)
+            if dtype is None and array.dtype == np.float64 and not isinstance(contents, np.ndarray | np.generic):
+                array = array.astype(np.float32)
         return Value.constant(array)
 
     def apply(self, op: Operator, *operands: Value | None) -> Value:

@@ -12,8 +12,10 @@ from npubridge.ir.ops.window import Window
 from npubridge.ir.shapes import Dim
 
 
-def _check(window: Window, x: Value, bias: Value | None, takes: Dim, gives: Dim) -> None:
+def _check(window: Window, groups: int, x: Value, bias: Value | None, takes: Dim, gives: Dim) -> None:
     require_rank(x, window.rank + 2)
+    if groups < 1 or any(isinstance(channels, int) and channels % groups for channels in (takes, gives)):
+        raise ShapeError(f"the filter's {takes} inputs and {gives} outputs do not divide into {groups} groups")
     if isinstance(x.shape[1], int) and isinstance(takes, int) and x.shape[1] != takes:
         raise ShapeError(f"the input has {x.shape[1]} channels, but the filter takes {takes}")
     if bias is not None:
@@ -36,7 +38,7 @@ class Convolution(Operator, frozen=True):
 
     def infer(self, x: Value, weight: Value, bias: Value | None = None) -> Descriptor:
         kernel, channels = _kernel(self.window, weight), weight.shape[0]
-        _check(self.window, x, bias, shapes.product((weight.shape[1], self.groups)), channels)
+        _check(self.window, self.groups, x, bias, shapes.product((weight.shape[1], self.groups)), channels)
         return Descriptor((x.shape[0], channels, *self.window.slide(x.shape[2:], kernel)), common_dtype(x, weight))
 
     def macs(self, node: Node) -> int:
@@ -59,7 +61,7 @@ class Deconvolution(Operator, frozen=True):
     def infer(self, x: Value, weight: Value, bias: Value | None = None) -> Descriptor:
         window = self.window
         reaches, channels = window.reach(_kernel(window, weight)), shapes.product((weight.shape[1], self.groups))
-        _check(window, x, bias, weight.shape[0], channels)
+        _check(window, self.groups, x, bias, weight.shape[0], channels)
         sizes: list[Dim] = []
         for axis, size in enumerate(x.shape[2:]):
             extra = reaches[axis] + self.output_padding[axis] - window.before[axis] - window.after[axis]

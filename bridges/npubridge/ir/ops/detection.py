@@ -72,6 +72,9 @@ class RoiPool(RegionPooling, frozen=True):
         return w.add("MaxRoiPool", x, regions, pooled_shape=[self.height, self.width], spatial_scale=self.scale)
 
 
+MAX_LISTED_CELLS = 1 << 20
+
+
 class RoiAlign(RegionPooling, frozen=True):
     """The mean of `samples` by `samples` interpolated points in each bin; with 0, of about one for each pixel.
 
@@ -101,6 +104,8 @@ class RoiAlign(RegionPooling, frozen=True):
         """Older opsets widen a box to one pixel. So each sample, or adaptive bin, becomes a box around its centre."""
         split = max(self.samples, 1)
         rows, columns = self.height * split, self.width * split
+        if rows * columns > MAX_LISTED_CELLS:
+            w.require(16)
         corners = Term(w, w.add("Reshape", boxes, w.const([-1, 1, 4]))) * self.scale - 0.5
         low, high = (Term(w, w.add("Gather", corners.operand, w.const(pair), axis=2)) for pair in ([0, 1], [2, 3]))
         size = (high - low) / Term(w, w.const([columns, rows], x.dtype))

@@ -6,9 +6,15 @@ import math
 
 from npubridge.ir import Array, Builder, Value, shapes
 
+MAX_TABLE = 1 << 22  # elements of a constant that a rewrite makes up; past it, the node is better left on the host
+
 
 def sizes(x: Value) -> tuple[int, ...]:
     return shapes.static(x.shape)
+
+
+def fits_a_table(*shape: int) -> bool:
+    return math.prod(shape) <= MAX_TABLE
 
 
 def around(x: Value, start: int, stop: int) -> tuple[int, int, int]:
@@ -19,6 +25,9 @@ def around(x: Value, start: int, stop: int) -> tuple[int, int, int]:
 
 def mix_along(g: Builder, x: Value, axis: int, weights: Array) -> Value:
     """Weighted sums along `axis`: `weights` has a row for each result, and a column for each element."""
+    if x.rank > 4:
+        mixed = mix_along(g, g.reshape(x, [1, *around(x, axis, axis + 1)]), 2, weights)
+        return g.reshape(mixed, [*sizes(x)[:axis], len(weights), *sizes(x)[axis + 1 :]])
     if axis == x.rank - 1:
         return g.matmul(x, g.const(weights.T, x.dtype))
     return g.move_axis(g.matmul(g.move_axis(x, axis, -1), g.const(weights.T, x.dtype)), -1, axis)

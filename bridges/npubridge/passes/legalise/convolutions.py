@@ -12,7 +12,7 @@ from npubridge.ir import Node, Value
 from npubridge.ir.ops.convolution import Convolution, Deconvolution
 from npubridge.ir.ops.resize import Coordinates, Resize, ResizeMode
 from npubridge.ir.ops.window import Window
-from npubridge.passes.legalise.axes import sizes
+from npubridge.passes.legalise.axes import fits_a_table, sizes
 from npubridge.passes.rewrite import Rewriter, Rules
 
 
@@ -72,9 +72,10 @@ def _every(steps: tuple[int, ...]) -> tuple[slice, ...]:
 def dilation_as_zeros(g: Rewriter, node: Node) -> Value | None:
     op, (x, weight, *bias) = cast(Deconvolution, node.op), node.inputs
     window = op.window
-    if max(window.dilations) == 1 or not weight.is_const:
+    shape = (*sizes(weight)[:2], *window.reach(sizes(weight)[2:]))
+    if max(window.dilations) == 1 or not weight.is_const or not fits_a_table(*shape):
         return None
-    spread = np.zeros((*sizes(weight)[:2], *window.reach(sizes(weight)[2:])), weight.dtype.numpy)
+    spread = np.zeros(shape, weight.dtype.numpy)
     spread[_every(window.dilations)] = weight.array
     return g.apply(replace(op, window=replace(window, dilations=(1,) * window.rank)), x, g.const(spread), *bias)
 
@@ -92,7 +93,7 @@ def _spaced_out(g: Rewriter, x: Value, strides: tuple[int, ...]) -> Value:
 def transposed_as_plain(g: Rewriter, node: Node) -> Value | None:
     """A convolution with the mirrored kernel, over the input with zeros between its pixels."""
     op, (x, weight, *bias) = cast(Deconvolution, node.op), node.inputs
-    if not weight.is_const:
+    if not weight.is_const or not fits_a_table(*sizes(x)[2:], *op.window.strides):
         return None
     window, (inputs, outputs, *kernel) = op.window, sizes(weight)
     grouped = weight.array.reshape(op.groups, inputs // op.groups, outputs, *kernel).swapaxes(1, 2)

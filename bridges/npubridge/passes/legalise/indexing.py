@@ -10,7 +10,7 @@ from npubridge.ir import Node, Value
 from npubridge.ir.ops.generation import Expand, Tile
 from npubridge.ir.ops.pieces import Gather, Slice, Split
 from npubridge.ir.ops.resize import DepthToSpace
-from npubridge.passes.legalise.axes import sizes
+from npubridge.passes.legalise.axes import fits_a_table, sizes
 from npubridge.passes.rewrite import Rewriter, Rules
 
 MAX_PIECES = 64  # of a concatenation that stands for one op
@@ -24,10 +24,8 @@ def expand_as_tile(g: Rewriter, node: Node) -> Value:
 
 def expand_as_product(g: Rewriter, node: Node) -> Value | None:
     x = node.inputs[0]
-    if not x.dtype.is_float:
-        return None
-    kept = (1,) * (node.output.rank - x.rank) + sizes(x)
-    return g.mul(x, g.const(np.ones(np.floor_divide(sizes(node.output), kept)), x.dtype))
+    repeats = np.floor_divide(sizes(node.output), (1,) * (node.output.rank - x.rank) + sizes(x))
+    return g.mul(x, g.const(np.ones(repeats), x.dtype)) if x.dtype.is_float and fits_a_table(*repeats) else None
 
 
 def tile_as_concat(g: Rewriter, node: Node) -> Value | None:

@@ -8,7 +8,7 @@ import numpy as np
 
 from npubridge.ir import Node, Value
 from npubridge.ir.ops.normalisation import InstanceNorm, LayerNorm, LocalResponseNorm
-from npubridge.passes.legalise.axes import around, mix_along, sizes
+from npubridge.passes.legalise.axes import around, fits_a_table, mix_along, sizes
 from npubridge.passes.rewrite import Rewriter, Rules
 
 
@@ -58,9 +58,11 @@ def instance_norm_as_layer_norm(g: Rewriter, node: Node) -> Value:
     return g.add(g.mul(y, g.along(scale, 1, x.rank)), g.along(bias, 1, x.rank))
 
 
-def response_norm_as_product(g: Rewriter, node: Node) -> Value:
+def response_norm_as_product(g: Rewriter, node: Node) -> Value | None:
     op, (x,) = cast(LocalResponseNorm, node.op), node.inputs
     channels = np.arange(sizes(x)[1])
+    if not fits_a_table(len(channels), len(channels)):
+        return None
     neighbours = np.abs(channels - channels[:, None]) <= op.size // 2
     scaled = g.mul(x, (op.alpha / op.size) ** 0.5)  # before squaring, which could leave half precision's range
     return g.mul(x, g.pow(g.add(mix_along(g, g.mul(scaled, scaled), 1, neighbours), op.bias), -op.beta))

@@ -13,10 +13,11 @@ from npubridge.ir import Array, Node, Value
 from npubridge.ir.ops.convolution import Convolution
 from npubridge.ir.ops.pooling import Pooling, PoolingMode
 from npubridge.ir.ops.window import Window
-from npubridge.passes.legalise.axes import around, mix_along, sizes
+from npubridge.passes.legalise.axes import around, fits_a_table, mix_along, sizes
 from npubridge.passes.rewrite import Rewriter, Rules
 
 SMALL_KERNEL = 7  # every NPU takes this
+MAX_CHAINED_KERNEL = 4096  # which is some 700 small ones in a row
 
 
 def _parts(node: Node) -> tuple[Pooling, Value]:
@@ -105,7 +106,9 @@ def axis_by_axis(g: Rewriter, node: Node) -> Value | None:
 def maximum_of_maxima(g: Rewriter, node: Node) -> Value | None:
     """Each pooling at stride 1 widens what the next one sees."""
     op, x = _parts(node)
-    if op.mode is not PoolingMode.MAX or op.ceil_mode or op.window.is_padded or max(op.kernel) <= SMALL_KERNEL:
+    if op.mode is not PoolingMode.MAX or op.ceil_mode or op.window.is_padded:
+        return None
+    if not SMALL_KERNEL < max(op.kernel) <= MAX_CHAINED_KERNEL:
         return None
     left = op.kernel
     while max(left) > SMALL_KERNEL:
@@ -126,7 +129,7 @@ def stride_as_slice(g: Rewriter, node: Node) -> Value | None:
 
 def average_as_products(g: Rewriter, node: Node) -> Value | None:
     op, x = _parts(node)
-    if op.mode is not PoolingMode.AVERAGE:
+    if op.mode is not PoolingMode.AVERAGE or not all(map(fits_a_table, sizes(x)[2:], sizes(node.output)[2:])):
         return None
     for axis in reversed(range(op.window.rank)):
         offsets = np.arange(sizes(x)[2 + axis]) - _starts(node, axis)[:, None]

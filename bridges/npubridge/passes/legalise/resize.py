@@ -9,7 +9,7 @@ from msgspec.structs import replace
 
 from npubridge.ir import Array, Node, Value
 from npubridge.ir.ops.resize import Coordinates, Resize, ResizeMode, Rounding
-from npubridge.passes.legalise.axes import mix_along, sizes
+from npubridge.passes.legalise.axes import fits_a_table, mix_along, sizes
 from npubridge.passes.rewrite import Rewriter, Rules
 
 _CUBIC = -0.75
@@ -106,9 +106,10 @@ def nearest_as_gather(g: Rewriter, node: Node) -> Value | None:
 
 def as_products(g: Rewriter, node: Node) -> Value | None:
     x = node.inputs[0]
-    if not x.dtype.is_float:
+    axes = _changed_axes(node)
+    if not (x.dtype.is_float and all(fits_a_table(sizes(x)[axis], sizes(node.output)[axis]) for axis in axes)):
         return None
-    for axis in _changed_axes(node):
+    for axis in axes:
         x = mix_along(g, x, axis, _weights(node, axis))
     return x
 

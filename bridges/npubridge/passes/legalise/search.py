@@ -6,6 +6,7 @@ from npubridge.ir import Graph, Node, Operator, Value
 from npubridge.ir.ops.activation import Softmax
 from npubridge.ir.ops.logic import Cast
 from npubridge.ir.ops.shaping import Reshape
+from npubridge.passes.legalise.axes import fits_a_table, sizes
 from npubridge.passes.legalise.equivalents import equivalents_of
 from npubridge.passes.legalise.ranges import milder_fill
 from npubridge.passes.rewrite import Rewriter, Rule, rewrite
@@ -46,7 +47,9 @@ def _rejected(graph: Graph, profile: Profile) -> set[Node]:
 
 
 def _is_plannable(node: Node) -> bool:
-    return all(x.is_static and 0 not in x.shape for x in (*node.inputs, *node.outputs))
+    """Rules may list the positions along any one axis."""
+    tensors = (*node.inputs, *node.outputs)
+    return all(x.is_static and all(size and fits_a_table(size) for size in sizes(x)) for x in tensors)
 
 
 def _search(profile: Profile, node: Node, within: tuple[_Step, ...]) -> Graph | None:
