@@ -25,7 +25,6 @@ SCALE_ATTRIBUTE = re.compile(r"(\d_threshold|\d_scale|_quant_scale)$")
 _INTEGERS = (DType.INT8, DType.INT16)
 _PRODUCTS = ("fc", "mul", "matmul", "matmul_v2")
 _CONVOLUTIONS = ("conv2d", "depthwise_conv2d", "conv2d_transpose", "depthwise_conv2d_transpose")
-_FACTORS = ("Input", "X", "Y")
 
 
 def weight_quantisers(program: Program) -> dict[str, OpInfo]:
@@ -54,7 +53,8 @@ def real_operand(op: Op, argument: str, name: str, x: Value) -> Value:
         if scales is None:
             raise ModelError(f"its input {argument} is {x.dtype}, but has no scale")
         return _weight(g, info, x, scales, by_output=True)
-    if argument in _FACTORS and scales is not None and not x.is_const and not dequantised(x):
+    is_activation = argument in ("Input", "X") or (argument == "Y" and not x.is_const)
+    if is_activation and scales is not None and not dequantised(x):
         return rounded(g, x, scales[0])  # inside a `subgraph` op, no `calib` has done this
     return x
 

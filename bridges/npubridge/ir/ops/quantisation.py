@@ -38,11 +38,14 @@ class Quantize(Operator, frozen=True):
         q = self.quantisation
         scales, zero_points = q.arrays(x.rank)
         low, high = self.limits or q.limits
-        y: Operand = x
-        if (low > q.limits[0] and not _is_rectified(x)) or _ends_float_layer(x):
-            y = w.add("Max", y, w.const((low - zero_points) * scales, x.dtype))
-        if high < q.limits[1]:
-            y = w.add("Min", y, w.const((high - zero_points) * scales, x.dtype))
+        y: Operand = w.add("LeakyRelu", x, alpha=1.0) if _ends_float_layer(x) else x  # an identity that every NPU has
+        if (low > q.limits[0] and not _is_rectified(x)) or high < q.limits[1]:
+            bounds = (w.const((limit - zero_points) * scales, x.dtype) for limit in (low, high))
+            y = (
+                w.add("Clip", y, *bounds)
+                if q.axis is None
+                else w.add("Min", w.add("Max", y, next(bounds)), next(bounds))
+            )
         if (q.axis is None or w.opset >= PER_AXIS_OPSET) and (q.dtype.itemsize == 1 or w.opset >= WIDE_OPSET):
             parameters = w.const(_flat(scales), x.dtype), w.const(_flat(zero_points), q.dtype)
             return w.add("QuantizeLinear", y, *parameters, dtype=q.dtype, axis=q.axis)
