@@ -28,7 +28,8 @@ def run_qnn(soc, model, feeds):
     options = ort.SessionOptions()
     options.intra_op_num_threads = 1
     options.add_session_config_entry("session.record_ep_graph_assignment_info", "1")
-    options.add_provider_for_devices(devices, {"backend_type": "htp", "soc_model": soc})
+    settings = {"backend_type": "htp", "soc_model": soc, "offload_graph_io_quantization": "0"}
+    options.add_provider_for_devices(devices, settings)
     session = ort.InferenceSession(model, options, enable_fallback=False)
     elsewhere = [part for part in session.get_provider_graph_assignment_info() if part.ep_name != qnn.get_ep_name()]
     on_cpu = [node.op_type for part in elsewhere for node in part.get_nodes()]

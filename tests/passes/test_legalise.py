@@ -88,7 +88,7 @@ def test_a_mask_is_brought_into_range_only_where_a_softmax_alone_reads_it(fill):
 
 def test_computed_indices_are_made_to_count_from_the_front():
     graph = for_qnn(lambda g: g.apply(GatherElements(1), g.input((3, 10)), g.input((3, 20), DType.INT64)))
-    assert kinds(graph) == ["Cast", "Eltwise", "GatherElements"]
+    assert kinds(graph) == ["Cast", "Compare", "Eltwise", "Select", "Activation", "GatherElements"]
     assert not rejected(graph)
 
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 
 from npubridge.ir import Activation, ActivationMode, DType, Node, Value
-from npubridge.ir.ops.eltwise import Eltwise, EltwiseMode, Unary, UnaryMode
+from npubridge.ir.ops.eltwise import Eltwise, Unary, UnaryMode
 from npubridge.ir.ops.logic import Cast
 
 MAX_LOOKED_AT = 16  # tensors for each question, so that checking a graph stays linear
@@ -33,12 +33,12 @@ def _makes_whole_numbers(node: Node) -> bool:
 
 
 def bounds(x: Value) -> tuple[float, float]:
-    """What the elements of `x` lie between, if it is a constant, was clipped, or is a remainder by a constant."""
+    """What the elements of `x` lie between, if it is a constant or was just clipped."""
     if x.is_const and x.size:
         return (array := x.array).min().item(), array.max().item()
-    op, operands = (x.producer.op, x.producer.inputs) if x.producer else (None, [])
-    if isinstance(op, Activation) and op.mode is ActivationMode.CLIP:
-        return op.alpha, op.beta
-    if op == Eltwise(EltwiseMode.MOD) and operands[1].is_const and (divisors := bounds(operands[1]))[0] > 0:
-        return 0, divisors[1]
+    match x.producer and x.producer.op:
+        case Activation(mode=ActivationMode.CLIP, alpha=low, beta=high):
+            return low, high
+        case Activation(mode=ActivationMode.RELU_CLIPPED, alpha=high):
+            return 0, high
     return -math.inf, math.inf

@@ -119,6 +119,11 @@ def gather_elements(g, axis, constant, lowest):
     return g.apply(GatherElements(axis), _source(g, (3, 6, 8)), indices)
 
 
+@forms()
+def gather_far_elements(g):
+    return g.apply(GatherElements(1), g.x((2, 9000)), g.between(-9000, 9000, (2, 50), DType.INT64))
+
+
 @forms(constant=[True, False])
 def scatter_nd(g, constant):
     return g.apply(ScatterND(), _source(g, (3, 6, 8)), _indices(g, np.array([[0, 1], [2, 5]]), constant), g.x((2, 8)))

@@ -94,10 +94,13 @@ def quantised_convolution(g, dtype, per_channel):
         quantisation = Quantisation((scale,), (128 * (dtype is DType.UINT8),), dtype)
         return g.apply(Dequantize(quantisation), g.apply(Quantize(quantisation), x))
 
-    count = 8 if per_channel else 1
-    weights = Quantisation(tuple(np.linspace(0.02, 0.03, count)), (0,) * count, DType.INT8, 0 if per_channel else None)
-    weight = g.apply(Dequantize(weights), g.weight(8, 8, 3, 3, dtype=DType.INT8))
-    return rounded(g.convolution(rounded(g.x(), 1 / 32), weight, None, Window.plain()), 1 / 24)
+    def stored(shape, dtype, unit):
+        scales = (np.linspace(0.02, 0.03, 8 if per_channel else 1) * unit).tolist()
+        quantisation = Quantisation(tuple(scales), (0,) * len(scales), dtype, 0 if per_channel else None)
+        return g.apply(Dequantize(quantisation), g.weight(*shape, dtype=dtype))
+
+    weight, bias = stored((8, 8, 3, 3), DType.INT8, 1), stored((8,), DType.INT32, 1 / 32)
+    return rounded(g.convolution(rounded(g.x(), 1 / 32), weight, bias, Window.plain()), 1 / 24)
 
 
 @forms(mode=BitwiseMode)

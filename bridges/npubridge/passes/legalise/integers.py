@@ -40,7 +40,10 @@ def computed_indices_from_the_front(g: Rewriter, node: Node) -> Value | None:
     x, indices, *rest = node.inputs
     if indices.is_const or indices.dtype is not DType.INT32:
         return None
-    return g.apply(node.op, x, g.mod(indices, g.const(_extents(node), indices.dtype)), *rest)
+    extents = g.const(_extents(node), indices.dtype)
+    wrapped = g.select(g.compare(indices, "<", 0), g.add(indices, extents), indices)
+    # The clip changes no valid index, and shows a profile that none is negative.
+    return g.apply(node.op, x, g.clip(wrapped, 0, max(extents.tolist())), *rest)
 
 
 def truth_as_comparison(g: Rewriter, node: Node) -> Value | None:
