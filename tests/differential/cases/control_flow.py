@@ -130,7 +130,8 @@ def array_overwritten(d):
 
 @case
 def array_sliced(d):
-    array = paddle.tensor.create_array("float32", [d.input([d.int(1, 3), 2], dynamic=[0]) for _ in range(4)])
+    heights = d.ints(4, 1, 3) if d.version == 2 else [2] * 4  # Paddle 3 joins only items that are declared alike
+    array = paddle.tensor.create_array("float32", [d.input([rows, 2], dynamic=[0]) for rows in heights])
     start, end = d.choice(0, 1, -3), d.choice(2, 3, -1, 9)
     part = array[start : end : d.choice(1, 2)] if d.version == 2 else array[start:end]
     return paddle.concat(part), array[d.int(-4, 3)], array[_count(d)[0]]
