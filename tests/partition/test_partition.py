@@ -134,3 +134,14 @@ def test_light_work_that_only_holds_up_a_host_op_joins_it_to_save_a_subgraph():
     split = partition(g.graph(g.matmul(scores, g.weight(8, 8))), by_mode, min_subgraph_macs=1)
     assert [place for place, _ in layout(split)] == ["host", "npu"]
     assert [op.name for op in summarise(split).host_ops] == ["scale", "invert"]
+
+
+def test_light_work_after_an_early_host_op_joins_it_to_save_a_subgraph():
+    g = GraphBuilder()
+    g.paddle_op("size")
+    size = g.sub(g.input((1, 1)), 1)
+    g.paddle_op("head")
+    boxes = g.matmul(g.input((1, 4)), g.weight(4, 8))
+    g.paddle_op("scale")
+    split = partition(g.graph(g.mul(boxes, size)), by_mode, min_subgraph_macs=1)
+    assert layout(split) == [("npu", ["head"]), ("host", ["size", "scale"])]

@@ -8,7 +8,7 @@ from npubridge.errors import UsageError
 from npubridge.ir import Graph, Node, Value
 from npubridge.partition.groups import Groups
 from npubridge.partition.postprocessing import postprocessing
-from npubridge.partition.preparation import preparation
+from npubridge.partition.preparation import preparation, sequel
 from npubridge.partition.stages import Stages, alternatives, boundary_bytes, crossings, earliest_stages, npu_macs
 from npubridge.partition.subgraphs import Partitioning, cut
 from npubridge.targets import HOST_MARK, Profile, Rejection
@@ -20,7 +20,9 @@ _POSTPROCESSING = Rejection(
     "it is post-processing, whose reshapes the vendor's compiler may move to the CPU",
     "a profile with host_postprocessing = false",
 )
-_PREPARATION = Rejection("it prepares a host op, and on the NPU would cost another subgraph", "--min-subgraph-macs 0")
+_LIGHT = Rejection(
+    "it is light work beside a host op, and on the NPU would cost another subgraph", "--min-subgraph-macs 0"
+)
 
 
 def partition(
@@ -69,7 +71,7 @@ class _Placement:
     def settle(self) -> Stages:
         """Move nodes to the host until every NPU stage is possible and worth its transfers."""
         if self.min_macs and self.on_host:
-            self._prepare_on_the_host()
+            self._shed_light_work()
         while True:
             stages = earliest_stages(self.graph, self.on_host)
             if bad := self._bad_crossings(stages):
@@ -79,13 +81,18 @@ class _Placement:
             else:
                 return self._cheapest(stages)
 
-    def _prepare_on_the_host(self) -> None:
-        def subgraphs(on_host: Collection[Node]) -> int:
-            return sum(macs >= self.min_macs for macs in npu_macs(earliest_stages(self.graph, on_host)).values())
+    def _shed_light_work(self) -> None:
+        def subgraphs(on_host: Collection[Node]) -> tuple[int, bool]:
+            """How many the NPU keeps, and whether the host has one before the first of them."""
+            stages = earliest_stages(self.graph, on_host)
+            kept = [stage for stage, macs in npu_macs(stages).items() if macs >= self.min_macs]
+            return len(kept), min(stages.values()) < min(kept, default=0)
 
-        light = preparation(self.graph, self.on_host)
-        if light and subgraphs({*self.on_host, *light}) < subgraphs(self.on_host):
-            self.on_host.update((node, [_PREPARATION]) for node in light)
+        for find in preparation, sequel:
+            if (light := find(self.graph, self.on_host)) and subgraphs({*self.on_host, *light}) < subgraphs(
+                self.on_host
+            ):
+                self.on_host.update((node, [_LIGHT]) for node in light)
 
     def _bad_crossings(self, stages: Stages) -> list[Value]:
         return [value for _, value in crossings(self.graph, stages) if self.boundary_rejections(value)]

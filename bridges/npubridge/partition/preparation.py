@@ -1,20 +1,37 @@
-"""Finding the light work that only holds up a host op at the start of a model, such as preparing a mask."""
+"""Finding light work that costs a subgraph because it meets a host op at the start of a model."""
 
 from __future__ import annotations
 
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 
 from npubridge.ir import Graph, Node, Value
 
 
-def preparation(graph: Graph, on_host: Collection[Node]) -> list[Node]:
-    """The NPU's nodes that lead to a host node which no matrix work on the NPU comes before."""
-    after_work: set[Value] = set()
+def _from(graph: Graph, is_start: Callable[[Node], bool]) -> set[Node]:
+    """The starting nodes, and all that depend on them."""
+    found: set[Node] = set()
     for node in graph.nodes:
-        if not after_work.isdisjoint(node.inputs) or (node not in on_host and node.op.macs(node)):
-            after_work.update(node.outputs)
-    needed: set[Value] = set()
+        if is_start(node) or any(x.producer in found for x in node.inputs):
+            found.add(node)
+    return found
+
+
+def _early_host_nodes(graph: Graph, on_host: Collection[Node]) -> set[Node]:
+    """Those that no matrix work on the NPU comes before."""
+    return set(on_host) - _from(graph, lambda node: node not in on_host and node.op.macs(node) > 0)
+
+
+def preparation(graph: Graph, on_host: Collection[Node]) -> list[Node]:
+    """The NPU's nodes that lead to an early host node, as when a mask is prepared."""
+    early, needed = _early_host_nodes(graph, on_host), set[Value]()
     for node in reversed(graph.nodes):
-        if (node in on_host and node.output not in after_work) or not needed.isdisjoint(node.outputs):
+        if node in early or not needed.isdisjoint(node.outputs):
             needed.update(node.inputs)
     return [node for node in graph.nodes if node not in on_host and not needed.isdisjoint(node.outputs)]
+
+
+def sequel(graph: Graph, on_host: Collection[Node]) -> list[Node]:
+    """The NPU's nodes after the early host nodes, if all are light, as when boxes are scaled to the image's size."""
+    after = _from(graph, _early_host_nodes(graph, on_host).__contains__)
+    nodes = [node for node in graph.nodes if node in after and node not in on_host]
+    return [] if any(node.op.macs(node) for node in nodes) else nodes
