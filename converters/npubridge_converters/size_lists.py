@@ -2,12 +2,17 @@
 
 from collections.abc import Callable
 
+from npubridge.errors import ShapeError
 from npubridge.ir import Builder, Value
+
+MAX_ENTRIES = 256
 
 
 def entries(g: Builder, vector: Value) -> list[Value]:
     """Each entry as a vector of its own, which is a constant where the entry is known."""
-    return [g.slice(vector, [0], [index], [index + 1]) for index in range(len(vector.dims()))]
+    if (count := len(vector.dims())) > MAX_ENTRIES:
+        raise ShapeError(f"a list that goes by axis has {count} entries")
+    return [g.slice(vector, [0], [index], [index + 1]) for index in range(count)]
 
 
 def fill_in(g: Builder, sizes: Value, meaning: Callable[[int], Value | int]) -> list[Value]:

@@ -92,15 +92,21 @@ class Predictor:
 
     def run(self, feeds: Mapping[str, object]) -> dict[str, Array]:
         """From numpy arrays or DLPack tensors by name, to arrays in fetch order that no later call overwrites."""
-        return self.run_timed(feeds).outputs
+        runner, feeds = self._runner_for(feeds)
+        return runner.run(feeds)
 
     def run_timed(self, feeds: Mapping[str, object]) -> TimedRun:
         """As `run`, with the time that each partition took."""
+        runner, feeds = self._runner_for(feeds)
+        return runner.run_timed(feeds)
+
+    def _runner_for(self, feeds: Mapping[str, object]) -> tuple[Runner, Mapping[str, object]]:
+        """Also returns the feeds, since a DLPack capsule can be read only once."""
         if self._only:
-            return self._only.run_timed(feeds)
+            return self._only, feeds
         arrays = check_inputs(feeds, self.inputs)
         shapes = tuple(array.shape for array in arrays.values())
-        return self._runners.get(shapes, partial(self._find_or_build, self._builder)).run_timed(arrays)
+        return self._runners.get(shapes, partial(self._find_or_build, self._builder)), arrays
 
     def _find_or_build(self, builder: Builder, shapes: Shapes) -> Runner:
         if self._disk is None:

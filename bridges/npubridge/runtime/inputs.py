@@ -22,6 +22,21 @@ def check_inputs(feeds: Mapping[str, object], specs: Sequence[TensorSpec]) -> di
     return {spec.name: _checked(_as_array(feeds[spec.name], spec), spec) for spec in specs}
 
 
+class InputCheck:
+    """`check_inputs` for the same specs call after call. Arrays that are right as they come take a short cut."""
+
+    def __init__(self, specs: Sequence[TensorSpec]) -> None:
+        self._specs = specs
+        self._right = {spec.name: (spec.dtype.numpy, spec.shape, True) for spec in specs}
+
+    def __call__(self, feeds: Mapping[str, Any]) -> dict[str, Array]:
+        if type(feeds) is dict and self._right == {
+            name: type(x) is np.ndarray and (x.dtype, x.shape, x.flags.carray) for name, x in feeds.items()
+        }:
+            return feeds.copy()
+        return check_inputs(feeds, self._specs)
+
+
 def check_names(names: Collection[str], specs: Sequence[TensorSpec]) -> None:
     wanted = {spec.name for spec in specs}
     faults = [f"there is no input {name!r}" for name in names if name not in wanted][:5]

@@ -9,14 +9,12 @@ from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
-import numpy as np
-
 from npubridge.bundle import MANIFEST_NAME, Manifest, Partition, Place, TensorSpec, read_manifest
 from npubridge.bundle.manifest import StrPath, bundle_folder, damaged
 from npubridge.errors import BackendError, BundleError
 from npubridge.ir.dtypes import Array
 from npubridge.runtime.backends import Backend, ProviderBackend, on_host
-from npubridge.runtime.inputs import check_inputs
+from npubridge.runtime.inputs import InputCheck
 from npubridge.runtime.ort import ort
 from npubridge.runtime.packing import repack
 from npubridge.runtime.qnn import QnnBackend
@@ -64,6 +62,8 @@ class Runner:
         _check_wiring(folder, manifest, self._sessions)
         self._last_needed = _last_needed(manifest, self._sessions)
         self.inputs, self.outputs = manifest.inputs, manifest.outputs
+        self._check = InputCheck(self.inputs)
+        self._passed_through = {spec.name for spec in self.inputs} & {spec.name for spec in self.outputs}
         self.partitions = tuple(
             PartitionInfo(partition.place, session.backend, session.file.name, session.inputs, session.outputs)
             for partition, session in zip(manifest.partitions, self._sessions, strict=True)
@@ -73,29 +73,35 @@ class Runner:
 
     def run(self, feeds: Mapping[str, object]) -> dict[str, Array]:
         """The outputs by name, in fetch order. They are the caller's: nothing else shares their memory."""
-        return self.run_timed(feeds).outputs
+        tensors = self._check(feeds)
+        for index in range(len(self._sessions)):
+            self._advance(index, tensors)
+        return self._collect(tensors)
 
     def run_timed(self, feeds: Mapping[str, object]) -> TimedRun:
         """As `run`, with the time that each partition took."""
-        inputs = check_inputs(feeds, self.inputs)
-        tensors, timings = dict(inputs), []
+        tensors, timings = self._check(feeds), []
         for index, partition in enumerate(self.partitions):
             start = time.perf_counter()
-            tensors.update(self.run_partition(index, tensors))
+            self._advance(index, tensors)
             timings.append((partition, time.perf_counter() - start))
-            for name in self._last_needed[index]:
-                del tensors[name]
-        outputs = {}
-        for spec in self.outputs:
-            array = repack(tensors[spec.name], spec)
-            borrowed = any(np.may_share_memory(array, given) for given in inputs.values())
-            outputs[spec.name] = array.copy() if borrowed else array
-        return TimedRun(outputs, timings)
+        return TimedRun(self._collect(tensors), timings)
 
     def run_partition(self, index: int, tensors: Mapping[str, Array]) -> dict[str, Array]:
         """Run one partition alone. It picks its inputs from `tensors`, packed or not; its outputs stay packed."""
         session = self._sessions[index]
         return session.run({spec.name: repack(tensors[spec.name], spec) for spec in session.inputs})
+
+    def _advance(self, index: int, tensors: dict[str, Array]) -> None:
+        tensors.update(self.run_partition(index, tensors))
+        for name in self._last_needed[index]:
+            del tensors[name]
+
+    def _collect(self, tensors: Mapping[str, Array]) -> dict[str, Array]:
+        outputs = {spec.name: repack(tensors[spec.name], spec) for spec in self.outputs}
+        for name in self._passed_through:  # all others are ONNX Runtime's new arrays
+            outputs[name] = outputs[name].copy()
+        return outputs
 
 
 def _threads(manifest: Manifest, settings: Settings) -> list[int]:
