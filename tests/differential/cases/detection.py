@@ -105,7 +105,7 @@ def box_clip(d):
 @case(version=2, keep=3)
 def iou_similarity(d):
     dtype = d.dtype("float64")
-    x, y = (d.input(box_array(d, [d.int(1, 5)], dtype, odd=d.flag())) for _ in range(2))
+    x, y = (d.input(box_array(d, [d.int(1, 5)], dtype, odd=d.flag()), dynamic=[0]) for _ in range(2))
     return d.op("iou_similarity", {"X": x, "Y": y}, box_normalized=d.flag())
 
 
