@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from enum import StrEnum, auto
 
+from npubridge.errors import ShapeError
 from npubridge.ir import shapes
 from npubridge.ir.descriptor import Descriptor
 from npubridge.ir.dtypes import DType
@@ -83,6 +84,8 @@ class DepthToSpace(Operator, frozen=True):
 
     def infer(self, x: Value) -> Descriptor:
         require_rank(x, 4)
+        if self.block < 1:
+            raise ShapeError(f"the side of a square of pixels must be positive, not {self.block}")
         channels = shapes.quotient(x.shape[1:2], (self.block, self.block))
         return Descriptor((x.shape[0], channels, *(shapes.product((dim, self.block)) for dim in x.shape[2:])), x.dtype)
 
