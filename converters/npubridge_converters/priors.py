@@ -13,6 +13,7 @@ from npubridge_converters.windows import counting
 
 DEFAULT_VARIANCES = (0.1, 0.1, 0.2, 0.2)
 SAME_RATIO = 1e-6
+MAX_DENSITY = 128  # boxes along the side of one cell
 LITE_HINTS = ("prior_num", "order")
 
 
@@ -95,6 +96,8 @@ def density_prior_box(op: Op, g: Builder) -> dict[str, Value]:
     sides, ratios, densities = op.floats("fixed_sizes"), op.floats("fixed_ratios"), op.ints("densities")
     if not sides or not ratios or len(sides) != len(densities):
         raise ModelError("it needs fixed_ratios, fixed_sizes, and one of densities for each size")
+    if max(densities) > MAX_DENSITY:
+        raise ModelError(f"its density of {max(densities)} is past the limit of {MAX_DENSITY}")
     priors = [
         (_stretched(side, ratio), [density], [column + 0.5, row + 0.5])
         for side, density in zip(sides, densities, strict=True)
