@@ -4,6 +4,7 @@ from npubridge.errors import UnsupportedError
 from npubridge.ir import Builder, DType, Value, shapes
 from npubridge.ir.operator import require_rank
 from npubridge.lowering import Op, converter
+from npubridge_converters.dropout import STILL_TRAINING
 
 
 @converter(
@@ -15,7 +16,7 @@ from npubridge.lowering import Op, converter
 def flash_attention(op: Op, g: Builder) -> Value:
     """The operands are [batch, length, heads, width]. Several heads of the query may share one of the key."""
     if op.float("dropout", 0.0) and not op.bool("is_test", False):
-        raise UnsupportedError("it drops at random, as in training; export the model after calling eval()")
+        raise UnsupportedError(STILL_TRAINING)
     dtype = op.input("q").dtype
     for name in "qkv":
         require_rank(op.input(name), 4)

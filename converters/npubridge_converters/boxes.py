@@ -8,6 +8,9 @@ from npubridge.ir import Builder, DType, Value, shapes
 from npubridge.ir.operator import require_rank
 from npubridge.ir.ops.reduce import CumSum
 from npubridge.lowering import Op
+from npubridge_converters.masks import count_true
+
+NEEDS_ROIS_NUM = "without RoisNum, only LoD tells which image a box belongs to; export with Paddle 2"
 
 
 def box_input(op: Op, argument: str, rank: int) -> Value:
@@ -90,7 +93,3 @@ def image_of_each_row(g: Builder, rows: Value, counts: Value) -> Value:
     ends = g.unsqueeze(g.apply(CumSum(0), g.vector(counts)), [1])
     # The sum runs along the images, of which there is always one. There may be no rows.
     return count_true(g, g.compare(g.range(0, g.dim(rows, 0)), ">=", ends), 0)
-
-
-def count_true(g: Builder, mask: Value, axis: int) -> Value:
-    return g.reduce("sum", g.cast(mask, DType.INT64), [axis])

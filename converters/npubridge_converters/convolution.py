@@ -2,6 +2,8 @@
 
 from collections.abc import Sequence
 
+from msgspec.structs import replace
+
 from npubridge.errors import ShapeError
 from npubridge.ir import ActivationMode, Builder, Value, shapes
 from npubridge.ir.ops.convolution import Deconvolution
@@ -75,8 +77,8 @@ def transposed_convolution(op: Op, g: Builder) -> Value:
             raise ShapeError(f"the output padding {extra.tolist()} must be from 0 to less than the strides")
         y = g.apply(Deconvolution(window, tuple(extra.tolist()), groups), x, weight, bias)
     else:  # make the largest result that there can be, and cut it to size
-        whole = Window(window.strides, window.dilations, (0,) * rank, (0,) * rank)
-        y = g.apply(Deconvolution(whole, tuple(stride - 1 for stride in window.strides), groups), x, weight, bias)
+        whole = Deconvolution(window.unpadded(), tuple(stride - 1 for stride in window.strides), groups)
+        y = g.apply(whole, x, weight, bias)
         y = g.slice(y, range(2, x.rank), before, g.add(before, sizes))
     return g.from_nchw(after_convolution(op, g, y), op.layout)
 
@@ -94,7 +96,7 @@ def _with_room(window: Window, x: Value, kernel: Sequence[int]) -> Window:
     for axis, (size, reach) in enumerate(zip(x.shape[2:], window.reach(kernel), strict=True)):
         if isinstance(size, int) and 0 < reach - size - window.before[axis] - after[axis] < window.strides[axis]:
             after[axis] = reach - size - window.before[axis]
-    return Window(window.strides, window.dilations, window.before, tuple(after))
+    return replace(window, after=tuple(after))
 
 
 def _groups(op: Op) -> int:

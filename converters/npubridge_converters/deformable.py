@@ -28,8 +28,7 @@ def deformable_conv(op: Op, g: Builder) -> Value:
     window, _ = read_window(op, x, kernel)
     channels = per_group * groups
     wanted = (x.shape[0], 2 * parts * taps, *window.slide(x.shape[2:], kernel))
-    for size, expected in zip((x.shape[1], *offsets.shape), (channels, *wanted), strict=True):
-        shapes.merge(size, expected)
+    shapes.require_equal((x.shape[1], *offsets.shape), (channels, *wanted))
 
     # Each part of the channels has offsets of its own, so it is sampled as an image of its own.
     images = g.reshape(x, [-1, shapes.static([shapes.quotient([channels], [parts])])[0], g.shape_of(x, 2)])

@@ -101,9 +101,9 @@ def _weight_axis(layer: Node, after: Sequence[Node], x: Value, axis: int | None)
     if after or axis != 1:
         return None
     if isinstance(layer.op, Deconvolution):
-        return next(
-            (each for each in (1, 0) if weight.shape[each] == x.shape[1] and (each or weight.shape[1] == 1)), None
-        )
+        if weight.shape[1] == x.shape[1]:
+            return 1
+        return 0 if weight.shape[:2] == (x.shape[1], 1) else None  # only depthwise groups lie along one axis
     return 0
 
 

@@ -4,6 +4,8 @@ from npubridge.errors import UnsupportedError
 from npubridge.ir import Builder, Value
 from npubridge.lowering import Op, converter
 
+STILL_TRAINING = "it drops at random, as in training; export the model after calling eval()"
+
 
 @converter(
     "dropout",
@@ -14,7 +16,7 @@ def dropout(op: Op, g: Builder) -> Value:
     x = op.input("X")
     # Before Paddle 3, the predictor sets is_test whatever the file says.
     if op.is_pir and not op.bool("is_test", True) and op.float("dropout_prob", 0.5):
-        raise UnsupportedError("it drops at random, as in training; export the model after calling eval()")
+        raise UnsupportedError(STILL_TRAINING)
     modes = {"upscale_in_train": False, "downgrade_in_infer": True, "downscale_in_infer": True}
     if not op.choice("dropout_implementation", modes, "downgrade_in_infer"):
         return x

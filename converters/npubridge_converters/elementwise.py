@@ -10,6 +10,7 @@ from npubridge.errors import UnsupportedError
 from npubridge.ir import Builder, DType, Value
 from npubridge.lowering import Op, converter
 from npubridge_converters.fused import fused_activation
+from npubridge_converters.iteration import by_squaring
 from npubridge_converters.operands import aligned_operands, promote
 from npubridge_converters.unary import truncate
 
@@ -129,11 +130,7 @@ def power(op: Op, g: Builder) -> Value:
     exponent = op.scalar("factor", x.dtype, 1.0, via="FactorTensor")
     if not x.dtype.is_integer or (count := exponent.scalar() or 0) < 1:
         return g.pow(x, exponent)
-    # Square and multiply: `pow` computes in float64, which has too few digits for an int64.
-    result = x
-    for bit in f"{count:b}"[1:]:
-        result = g.mul(g.mul(result, result), x if bit == "1" else 1)
-    return result
+    return by_squaring(g.mul, x, count)  # `pow` computes in float64, which has too few digits for an int64
 
 
 @converter("clip", pir="clip(X, min, max)")

@@ -9,6 +9,10 @@ _PLACEMENT = ("place_type",)
 VALUE_LISTS = ("values", "fp32_values", "fp64_values", "fp16_values", "int32_values", "int64_values", "bool_values")
 
 
+def given_shape(op: Op) -> Value:
+    return op.vector("shape", [], via=("ShapeTensor", "ShapeTensorList"))
+
+
 def _fill_value(op: Op, g: Builder, dtype: DType) -> Value:
     """`value` is only a float32 in older files, so they also spell the number out."""
     text = op.str("str_value", "")
@@ -20,7 +24,7 @@ def _fill_value(op: Op, g: Builder, dtype: DType) -> Value:
 
 @converter("fill_constant", pir=["full()", "full_with_tensor(value, shape)"], ignores=_PLACEMENT)
 def fill_constant(op: Op, g: Builder) -> Value:
-    shape = op.vector("shape", [], via=("ShapeTensor", "ShapeTensorList"))
+    shape = given_shape(op)
     return g.expand(_fill_value(op, g, op.dtype("dtype", DType.FLOAT32)), shape)
 
 
@@ -63,7 +67,7 @@ def fill_batch_size_like(op: Op, g: Builder) -> Value:
 @converter("empty", pir="empty(shape)")
 def empty(op: Op, g: Builder) -> Value:
     """Any contents are right, so these are zeros."""
-    return g.full(op.vector("shape", [], via=("ShapeTensor", "ShapeTensorList")), 0, op.dtype("dtype", DType.FLOAT32))
+    return g.full(given_shape(op), 0, op.dtype("dtype", DType.FLOAT32))
 
 
 @converter("empty_like", pir="empty_like(X)")

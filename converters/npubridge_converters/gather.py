@@ -4,7 +4,7 @@ from npubridge.ir import Builder, DType, Value, normalise_axis
 from npubridge.ir.operator import require_rank
 from npubridge.ir.ops.indexed import GatherElements, GatherND, NonZero
 from npubridge.lowering import Op, converter
-from npubridge_converters.reshape import as_declared
+from npubridge_converters.scalars import as_declared
 from npubridge_converters.size_lists import broadcast
 
 # How a table is trained, and where a parameter server keeps it.
@@ -68,7 +68,7 @@ def take_along_axis(op: Op, g: Builder) -> Value:
 @converter("masked_select", pir="masked_select(X, Mask)", outputs="Y")
 def masked_select(op: Op, g: Builder) -> Value:
     x, mask = broadcast(g, [op.input("X"), op.input("Mask")])
-    return g.gather(g.flatten(x), g.squeeze(g.apply(NonZero(), g.flatten(mask)), [0]), 0)
+    return g.gather(g.flatten(x), g.where_true(g.flatten(mask)), 0)
 
 
 @converter("where_index", pir="nonzero(Condition)")

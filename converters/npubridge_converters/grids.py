@@ -5,7 +5,7 @@ from npubridge.ir import Builder, Value
 from npubridge.ir.operator import require_rank
 from npubridge.ir.ops.grid_sample import GridMode, GridPadding, GridSample
 from npubridge.lowering import Op, converter
-from npubridge_converters.windows import counting, entry
+from npubridge_converters.size_lists import counting, entry
 
 _PADDINGS = {padding.value: padding for padding in GridPadding}
 

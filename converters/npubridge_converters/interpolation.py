@@ -5,7 +5,8 @@ from npubridge.ir import Builder, DType, Value
 from npubridge.ir.ops.resize import Coordinates, Resize, ResizeMode, Rounding
 from npubridge.lowering import Op, converter
 from npubridge_converters.resampling import Axis, resample, smooth
-from npubridge_converters.windows import channels_first, entry
+from npubridge_converters.size_lists import entry
+from npubridge_converters.windows import channels_first
 
 _MODES = {
     "nearest": ResizeMode.NEAREST,

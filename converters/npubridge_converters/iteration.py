@@ -1,10 +1,11 @@
-"""Repeating a step a number of times that may be known only at run time."""
+"""Repeating a step, also a number of times that is known only at run time."""
 
 from collections.abc import Callable
 from typing import cast
 
 from npubridge.ir import Builder, DType, Value
 from npubridge.ir.flow import State, loop
+from npubridge_converters.masks import count_true
 
 Step = Callable[[Builder, Value, list[Value]], list[Value]]  # from a number and a state, the next state
 
@@ -31,5 +32,14 @@ def iterate(g: Builder, count: Value, state: list[Value], step: Step) -> list[Va
 def iterate_doubling(g: Builder, limit: Value, state: list[Value], step: Step) -> list[Value]:
     """Apply `step` with 1, 2, 4, ... up to `limit`."""
     powers = g.const(_POWERS_OF_TWO, DType.INT64)
-    count = g.reduce("sum", g.cast(g.compare(powers, "<", limit), DType.INT64), [0])
+    count = count_true(g, g.compare(powers, "<", limit), 0)
     return iterate(g, count, state, lambda g, index, state: step(g, g.gather(powers, index, 0), state))
+
+
+def by_squaring(multiply: Callable[[Value, Value], Value], base: Value, exponent: int) -> Value:
+    """`base` to a positive whole power, in a few products."""
+    result = base
+    for bit in f"{exponent:b}"[1:]:
+        result = multiply(result, result)
+        result = multiply(result, base) if bit == "1" else result
+    return result

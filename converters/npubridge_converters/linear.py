@@ -7,7 +7,7 @@ from npubridge.ir import ActivationMode, Builder, Value
 from npubridge.lowering import Op, converter
 from npubridge_converters.activations import parametric_relu
 from npubridge_converters.fused import fused_activation
-from npubridge_converters.reductions import scalar_or_vector
+from npubridge_converters.scalars import scalar_or_vector
 from npubridge_converters.size_lists import with_rank
 
 _ONEDNN_SCALES = ("scale_x", "scale_y", "scale_out")

@@ -8,7 +8,8 @@ from npubridge.ir import Builder, DType, Value
 from npubridge.ir.ops.bitwise import Bitwise, BitwiseMode
 from npubridge.lowering import Op, converter
 from npubridge_converters.operands import aligned_operands, as_float, promote
-from npubridge_converters.reductions import scalar_or_vector
+from npubridge_converters.scalars import scalar_or_vector
+from npubridge_converters.size_lists import element_count
 
 _COMPARISONS = {
     "equal": "==",
@@ -60,7 +61,7 @@ def equal_all(op: Op, g: Builder) -> Value:
 
 @converter("is_empty", pir="is_empty(X)")
 def is_empty(op: Op, g: Builder) -> Value:
-    return scalar_or_vector(op, g, g.compare(g.reduce("prod", g.shape_of(op.input("X")), [0]), "==", 0))
+    return scalar_or_vector(op, g, g.compare(element_count(g, op.input("X")), "==", 0))
 
 
 @converter("isclose", "allclose", pir="isclose|allclose(Input, Other, rtol, atol)")
@@ -111,11 +112,8 @@ def bitwise_not(op: Op, g: Builder) -> Value:
 def shift(op: Op, g: Builder) -> Value:
     """Multiplies or divides the unsigned bits by a power of two. A count out of range shifts every bit out."""
     x, count = op.input("X"), g.cast(op.input("Y"), DType.INT64)
-    width, unsigned, keeps_sign = (
-        8 * x.dtype.itemsize,
-        DType(f"u{x.dtype.removeprefix('u')}"),
-        op.bool("is_arithmetic", True),
-    )
+    width, unsigned = 8 * x.dtype.itemsize, DType(f"u{x.dtype.removeprefix('u')}")
+    keeps_sign = op.bool("is_arithmetic", True)
     in_range = g.logical("and", g.compare(count, ">=", 0), g.compare(count, "<", width))
     powers = g.const([1 << bit for bit in range(width)], unsigned)
     power = g.gather(powers, g.select(in_range, count, 0), 0)

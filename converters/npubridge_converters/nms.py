@@ -10,17 +10,10 @@ from npubridge.ir.operator import require_rank
 from npubridge.ir.ops.ranking import TopK
 from npubridge.ir.ops.reduce import CumSum
 from npubridge.lowering import Op, converter
-from npubridge_converters.boxes import box_input, coordinates, count_true, overlap
+from npubridge_converters.boxes import NEEDS_ROIS_NUM, box_input, coordinates, overlap
+from npubridge_converters.masks import count_true
 from npubridge_converters.quadrilaterals import COLUMNS
-from npubridge_converters.suppression import (
-    Rule,
-    as_one_node,
-    best_first,
-    best_of_each_image,
-    suppress,
-    where_true,
-    with_spare,
-)
+from npubridge_converters.suppression import Rule, as_one_node, best_first, best_of_each_image, suppress, with_spare
 
 OUTPUTS = ("Out", "Index", "NmsRoisNum")
 
@@ -111,7 +104,7 @@ def nms(op: Op, g: Builder) -> Value:
         left, top, right, bottom = coordinates(g, group)
         has_area = g.logical("and", g.compare(left, "<", right), g.compare(top, "<", bottom))
         stays = g.logical("or", suppress(g, group, has_area, Rule(threshold)), g.logical("not", has_area))
-        return [g.slice(where_true(g, g.squeeze(stays, [0])), [0], [0], [-1])]
+        return [g.slice(g.where_true(g.squeeze(stays, [0])), [0], [0], [-1])]
 
     return as_one_node(g, select)[0]
 
@@ -140,7 +133,7 @@ def _foreground(op: Op, g: Builder, scores: Value) -> tuple[Value, Value]:
     labels = g.range(0, g.dim(scores, 1))
     if _background(op) < 0 or scores.shape[1] == 1:
         return labels, scores
-    labels = where_true(g, g.compare(labels, "!=", _background(op)))
+    labels = g.where_true(g.compare(labels, "!=", _background(op)))
     return labels, scores if labels.shape[0] == scores.shape[1] else g.gather(scores, labels, 1)
 
 
@@ -151,7 +144,7 @@ def _of_images(op: Op, g: Builder, boxes: Value, scores: Value) -> Candidates:
     shapes.merge(boxes.shape[1], scores.shape[2])
     threshold, (labels, scores) = _threshold(op, scores.shape[1]), _foreground(op, g, scores)
     # Most boxes pass the threshold in no class. Dropping them first makes all that follows cheap.
-    columns = where_true(g, g.compare(g.reduce("max", scores, [0, 1]), ">", threshold))
+    columns = g.where_true(g.compare(g.reduce("max", scores, [0, 1]), ">", threshold))
     best, order = _ranked(op, g, with_spare(g, g.gather(scores, columns, 2), 2, -math.inf), threshold)
     starts = g.unsqueeze(g.mul(g.range(0, g.dim(boxes, 0)), g.dim(boxes, 1)), [1, 2])
     return _candidates(g, best, threshold, g.add(g.gather(with_spare(g, columns, 0), order, 0), starts), boxes, labels)
@@ -160,7 +153,7 @@ def _of_images(op: Op, g: Builder, boxes: Value, scores: Value) -> Candidates:
 def _of_regions(op: Op, g: Builder, boxes: Value, scores: Value, counts: Value | None) -> Candidates:
     """From `boxes` [region, class, 4] and `scores` [region, class], of which the images have `counts` rows in turn."""
     if counts is None:
-        raise UnsupportedError("without RoisNum, only LoD tells which image a box belongs to; export with Paddle 2")
+        raise UnsupportedError(NEEDS_ROIS_NUM)
     regions, classes, counts = g.dim(scores, 0), g.dim(scores, 1), g.vector(counts)
     threshold, (labels, scores) = _threshold(op, scores.shape[1]), _foreground(op, g, scores)
     starts = g.unsqueeze(g.apply(CumSum(0, exclusive=True), counts), [1])

@@ -1,12 +1,13 @@
 """Normalisation layers."""
 
 from npubridge.errors import ShapeError, UnsupportedError
-from npubridge.ir import Builder, DType, Value, is_channels_last, normalise_axis
+from npubridge.ir import Builder, Value, is_channels_last, normalise_axis
 from npubridge.ir.operator import require_rank
 from npubridge.ir.ops.normalisation import InstanceNorm, LayerNorm, LocalResponseNorm
 from npubridge.lowering import Op, converter
 from npubridge_converters.fused import fused_activation
 from npubridge_converters.iteration import iterate
+from npubridge_converters.operands import widened
 from npubridge_converters.windows import channels_first
 
 
@@ -110,7 +111,7 @@ def rms_norm(op: Op, g: Builder) -> Value:
         raise UnsupportedError("the fused form for GPUs is not supported")
     x = op.input("X")
     axis = normalise_axis(-len(op.ints("normalized_shape")), x.rank)
-    wide = g.cast(x, DType.FLOAT32) if x.dtype.itemsize < 4 else x  # squares overflow half precision
+    wide = widened(g, x)
     power = g.reduce("mean", g.mul(wide, wide), range(axis, x.rank), keep=True)
     y = g.cast(g.div(wide, g.unary("sqrt", g.add(power, op.float("epsilon", 1e-5)))), x.dtype)
     return g.mul(y, g.reshape(op.input("Scale"), g.shape_of(x, axis))) if op.has_input("Scale") else y

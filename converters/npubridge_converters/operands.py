@@ -12,6 +12,11 @@ def as_float(g: Builder, x: Value) -> Value:
     return x if x.dtype.is_float else g.cast(x, DType.FLOAT32)
 
 
+def widened(g: Builder, x: Value) -> Value:
+    """`x` in at least single precision, since squares overflow half precision."""
+    return g.cast(x, DType.FLOAT32) if x.dtype.itemsize < 4 else x
+
+
 def promote(g: Builder, x: Value, y: Value) -> tuple[Value, Value]:
     """Floats win over integers and integers over booleans. Among its own kind, a 0-D tensor gives way."""
     if x.dtype is y.dtype:

@@ -5,7 +5,7 @@ from npubridge.ir import Builder, Value, is_channels_last
 from npubridge.ir.operator import require_rank
 from npubridge.ir.ops.pieces import PadMode
 from npubridge.lowering import Op, converter
-from npubridge_converters.windows import entry
+from npubridge_converters.size_lists import entry
 
 _CIRCULAR = None
 _MODES = {

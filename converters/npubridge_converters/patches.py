@@ -11,7 +11,8 @@ from npubridge.ir.ops.convolution import Deconvolution
 from npubridge.ir.ops.indexed import ScatterElements
 from npubridge.ir.ops.window import Window
 from npubridge.lowering import Op, converter
-from npubridge_converters.windows import channels_first, counting, entry, pad_spatial, per_axis, size_times
+from npubridge_converters.size_lists import counting, entry, size_times
+from npubridge_converters.windows import channels_first, pad_spatial, per_axis
 
 
 def _window(op: Op) -> tuple[tuple[int, ...], Window]:

@@ -14,8 +14,8 @@ from npubridge_converters.pooling_spans import (
     max_with_indices,
     sliding_spans,
 )
-from npubridge_converters.size_lists import entries
-from npubridge_converters.windows import channels_first, entry, pad_spatial, padding_of, read_window
+from npubridge_converters.size_lists import entries, entry
+from npubridge_converters.windows import channels_first, pad_spatial, padding_of, read_window
 
 _MODES = {"max": PoolingMode.MAX, "avg": PoolingMode.AVERAGE}
 # A global or adaptive pooling leaves these unread.
@@ -90,7 +90,7 @@ def _counts(op: Op, g: Builder, x: Value) -> list[Value]:
 def _first_windows(op: Op, g: Builder, x: Value) -> Value:
     """Paddle's `pool2d` does not adapt a maximum: it slides `ksize` as usual, and keeps `ksize` results."""
     kernel, none = _kernel(op, x), (0,) * (x.rank - 2)
-    window = Window(read_window(op, x, kernel)[0].strides, (1,) * len(kernel), none, none)
+    window = Window.strided(read_window(op, x, kernel)[0].strides)
     room = g.vector([extent * (stride + 1) for extent, stride in zip(kernel, window.strides, strict=True)])
     y = g.apply(Pooling(PoolingMode.MAX, kernel, window), pad_spatial(g, x, g.vector(none), room, LOWEST))
     return g.slice(y, range(2, x.rank), none, kernel)
@@ -126,8 +126,7 @@ def _pool_whole_windows(op: Op, g: Builder, x: Value, mode: PoolingMode) -> tupl
     steps = g.div(g.add(spare, g.sub(strides, 1)) if op.bool("ceil_mode", False) else spare, strides)
     overhang = g.maximum(g.sub(g.add(g.mul(steps, strides), extents), g.add(sizes, before)), 0)
     padded = pad_spatial(g, x, before, overhang, LOWEST if mode is PoolingMode.MAX else 0)
-    unpadded = Window(window.strides, window.dilations, *[(0,) * window.rank] * 2)
-    return g.apply(Pooling(mode, kernel, unpadded), padded), before
+    return g.apply(Pooling(mode, kernel, window.unpadded()), padded), before
 
 
 def _plain(x: Value, wanted: Pooling) -> Pooling | None:

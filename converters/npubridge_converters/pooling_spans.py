@@ -8,7 +8,7 @@ import numpy as np
 from npubridge.ir import Builder, DType, Value
 from npubridge.ir.ops.pooling import Pooling, PoolingMode
 from npubridge.ir.ops.window import Window
-from npubridge_converters.windows import counting, size_times
+from npubridge_converters.size_lists import counting, size_times
 
 LOWEST = float(np.finfo(np.float32).min)  # Paddle's maximum of no elements
 _PAST_ANY_INDEX = 2**31 - 1
@@ -63,7 +63,7 @@ def adaptive_pool(g: Builder, x: Value, mode: PoolingMode, counts: Sequence[Valu
             x = _average(g, x, axis, spans)
     if max(kernel) == 1:
         return x
-    return g.apply(Pooling(mode, tuple(kernel), Window(tuple(strides), (1,) * rank, (0,) * rank, (0,) * rank)), x)
+    return g.apply(Pooling(mode, tuple(kernel), Window.strided(strides)), x)
 
 
 def _extent_and_stride(g: Builder, spans: Spans) -> tuple[int, int] | None:
@@ -78,7 +78,7 @@ def _average(g: Builder, x: Value, axis: int, spans: Spans) -> Value:
     positions = g.unsqueeze(counting(g, g.dim(x, axis)), [1])
     inside = g.logical("and", g.compare(positions, ">=", spans.starts), g.compare(positions, "<", spans.stops))
     shares = g.div(g.cast(inside, x.dtype), g.cast(spans.lengths(g), x.dtype))
-    return g.move_axis(g.matmul(g.move_axis(x, axis, -1), shares), -1, axis)
+    return g.matmul_along(x, axis, shares)
 
 
 def max_with_indices(g: Builder, x: Value, spans: Sequence[Spans]) -> Value:

@@ -9,7 +9,7 @@ from npubridge.errors import ModelError
 from npubridge.ir import Builder, DType, Value
 from npubridge.ir.operator import require_rank
 from npubridge.lowering import Op, converter
-from npubridge_converters.windows import counting
+from npubridge_converters.size_lists import counting
 
 DEFAULT_VARIANCES = (0.1, 0.1, 0.2, 0.2)
 SAME_RATIO = 1e-6

@@ -9,6 +9,7 @@ from npubridge.errors import UnsupportedError
 from npubridge.ir import Builder, DType, Value, normalise_axis
 from npubridge.lowering import Op, converter, rounded
 from npubridge_converters.dequantise import channel_axis, dequantise, largest_integer, spread
+from npubridge_converters.unary import truncate
 
 _TRAINING = ("InAccum", "InState", "Iter", "moving_rate", "window_size")
 _AVERAGING = "(X, InScale, InAccum, InState)"
@@ -28,7 +29,7 @@ def quantise(g: Builder, x: Value, scale: Value, axis: int | None, top: int, tie
     if not ties_away:
         return g.clip(g.unary("round", g.mul(g.mul(inverse, top), x)), -top - 1, top)
     steps = g.mul(g.mul(inverse, top), g.minimum(g.maximum(x, g.unary("neg", scale)), scale))
-    return g.mul(g.unary("sign", steps), g.unary("floor", g.add(g.abs(steps), 0.5)))
+    return truncate(g, steps, 0.5)
 
 
 def _fake_quantise(op: Op, g: Builder, scale: Value, axis: int | None = None) -> Outputs:
@@ -122,7 +123,7 @@ _CALIB_DTYPES |= {"int32": DType.INT32, "int64": DType.INT64}
 @converter("calib", "calib_once", "calib_inplace", ignores=["scale"])
 def calib(op: Op, g: Builder) -> Value:
     """A change of type, which only the name of its kernel tells."""
-    x, kernel = op.input("Input"), op.str("__@kernel_type_attr@__", "/").split("/")[1]
+    x, kernel = op.input("Input"), op.lite_kernel
     to = kernel.partition("_to_")[2]
     if x.dtype is DType.INT8:
         return g.dequantize(x, np.array(op.float("scale")))

@@ -2,26 +2,30 @@
 
 from npubridge.ir import Builder, DType, Value
 from npubridge.lowering import Op, converter
+from npubridge_converters.size_lists import counting
+
+
+def _bounds(op: Op) -> list[Value]:
+    dtype = op.dtype("dtype", op.input("Start").dtype)
+    return [op.scalar(name, dtype) for name in ("Start", "End", "Step")]
 
 
 @converter("range", pir="arange(Start, End, Step)")
 def arange(op: Op, g: Builder) -> Value:
-    dtype = op.dtype("dtype", op.input("Start").dtype)
-    start, stop, step = (op.scalar(name, dtype) for name in ("Start", "End", "Step"))
-    if dtype.is_integer:
-        return g.range(start, stop, step, dtype)
+    start, stop, step = _bounds(op)
+    if start.dtype.is_integer:
+        return g.range(start, stop, step, start.dtype)
     # The count is rounded as Paddle rounds it; ONNX Runtime's own range divides in double precision.
     count = g.unary("ceil", g.div(g.sub(stop, start), step))
-    return g.add(start, g.mul(g.cast(g.range(0, count), dtype), step))
+    return g.add(start, g.mul(counting(g, count, start.dtype), step))
 
 
 @converter("range_v2", pir="range_v2(Start, End, Step)")
 def closed_range(op: Op, g: Builder) -> Value:
     """Unlike `range`, this includes its end."""
-    dtype = op.dtype("dtype", op.input("Start").dtype)
-    start, stop, step = (op.scalar(name, dtype) for name in ("Start", "End", "Step"))
+    start, stop, step = _bounds(op)
     count = g.add(g.cast(g.div(g.sub(stop, start), step), DType.INT64), 1)
-    return g.add(start, g.mul(g.cast(g.range(0, count), dtype), step))
+    return g.add(start, g.mul(counting(g, count, start.dtype), step))
 
 
 @converter("linspace", pir="linspace(Start, Stop, Num)")

@@ -4,7 +4,7 @@ from npubridge.ir import Builder, DType, Value, normalise_axis
 from npubridge.ir.ops.indexed import GatherElements
 from npubridge.ir.ops.ranking import ArgReduce, TopK
 from npubridge.lowering import Op, converter
-from npubridge_converters.reductions import scalar_or_vector
+from npubridge_converters.scalars import scalar_or_vector
 
 
 @converter("arg_max", "arg_min", pir=("argmax as arg_max(X, axis)", "argmin as arg_min(X, axis)"))

@@ -5,7 +5,8 @@ from collections.abc import Sequence
 
 from npubridge.ir import Builder, DType, Value, normalise_axis, shapes
 from npubridge.lowering import Op, converter
-from npubridge_converters.operands import promote
+from npubridge_converters.operands import promote, widened
+from npubridge_converters.scalars import scalar_or_vector
 
 # `in_dtype` only repeats the input's, and `out_dtype` has an effect on sums alone.
 _DTYPES = ("in_dtype", "out_dtype")
@@ -36,13 +37,6 @@ def _mean(g: Builder, x: Value, axes: Sequence[int], keep: bool) -> Value:
     if x.dtype in (DType.FLOAT32, DType.FLOAT64) and is_list_of_rows:
         return g.div(g.reduce("sum", x, axes, keep=keep), _count(g, x, axes))
     return g.reduce("max" if x.dtype is DType.BOOL else "mean", x, axes, keep=keep)
-
-
-def scalar_or_vector(op: Op, g: Builder, result: Value) -> Value:
-    """Paddle-Lite gives rank 1 in place of 0. So did Paddle before 2.5, and a model of that time may rely on it."""
-    if result.rank == 0 and (op.is_lite or (op.declared_shape("Out") == (1,) and not op.fits_the_rest(result))):
-        return g.unsqueeze(result, [0])
-    return result
 
 
 @converter(
@@ -108,7 +102,7 @@ def log_sum_exp(op: Op, g: Builder) -> Value:
 @converter("var", "std", pir="var|std(X)", ignores=("unbiased",))  # `correction` says it too
 def variance(op: Op, g: Builder) -> Value:
     x = op.input("X")
-    wide, axes = g.cast(x, DType.FLOAT32) if x.dtype.itemsize < 4 else x, _axes(op, x, "axis")
+    wide, axes = widened(g, x), _axes(op, x, "axis")
     centred = g.sub(wide, g.reduce("mean", wide, axes, keep=True))
     squares = g.reduce("sum", g.mul(centred, centred), axes, keep=op.bool("keepdim", False))
     result = g.div(squares, g.maximum(g.sub(_count(g, wide, axes), op.float("correction", 1.0)), 0))

@@ -9,17 +9,18 @@ from npubridge.ir.ops.detection import RoiAlign, RoiPool
 from npubridge.ir.ops.indexed import ScatterElements
 from npubridge.lowering import Op, converter
 from npubridge_converters.boxes import (
+    NEEDS_ROIS_NUM,
     area,
     box_input,
     centres_and_sizes,
     clip_to_image,
     coordinates,
-    count_true,
     decode,
     image_of_each_row,
     require_one_image,
 )
-from npubridge_converters.suppression import Rule, any_true, as_one_node, best_first, suppress, where_true
+from npubridge_converters.masks import any_true, count_true
+from npubridge_converters.suppression import Rule, as_one_node, best_first, suppress
 
 MAX_GROWTH = math.log(1000 / 16)
 LEVEL_EPSILON = 1e-6
@@ -74,7 +75,7 @@ def generate_proposals(op: Op, g: Builder) -> dict[str, Value]:
             stays = suppress(g, boxes, stays, rule)
         stays = g.concat([stays, g.unsqueeze(g.logical("not", any_true(g, stays, [1])), [1])], 1)
         table = g.pad(g.concat([boxes, g.unsqueeze(scores, [2])], 2), [0, 0, 0], [0, 1, 0])
-        rows = g.gather(g.reshape(table, [-1, 5]), where_true(g, g.reshape(stays, [-1])), 0)
+        rows = g.gather(g.reshape(table, [-1, 5]), g.where_true(g.reshape(stays, [-1])), 0)
         return [*g.split(rows, 1, [4, 1]), g.cast(count_true(g, stays, 1), DType.INT32)]
 
     return dict(zip(PROPOSALS, as_one_node(g, select), strict=True))
@@ -102,7 +103,7 @@ def distribute_fpn_proposals(op: Op, g: Builder) -> dict[str, Value | list[Value
     if not levels:
         raise ShapeError("its max_level is below its min_level")
     if counts is None and op.is_used("MultiLevelRoIsNum"):
-        raise UnsupportedError("without RoisNum, only LoD tells which image a box belongs to; export with Paddle 2")
+        raise UnsupportedError(NEEDS_ROIS_NUM)
 
     def select(g: Builder) -> list[Value]:
         sides = g.unary("sqrt", area(g, coordinates(g, boxes), int(op.bool("pixel_offset", True))))
@@ -110,7 +111,7 @@ def distribute_fpn_proposals(op: Op, g: Builder) -> dict[str, Value | list[Value
         # Comparing with powers of two spares a logarithm, whose rounding would move boxes between levels.
         bounds = g.const([[0], *([2.0 ** (level - op.int("refer_level"))] for level in levels[1:])], boxes.dtype)
         reached = count_true(g, g.compare(ratios, ">=", bounds), 0)
-        members = [where_true(g, g.compare(reached, "==", place + 1)) for place in range(len(levels))]
+        members = [g.where_true(g.compare(reached, "==", place + 1)) for place in range(len(levels))]
         rows, per_image = g.range(0, g.dim(boxes, 0)), g.dim(boxes, 0) if counts is None else g.vector(counts)
         restore = g.cast(g.apply(ScatterElements(0), rows, g.concat(members, 0), rows), DType.INT32)
         owners, images = image_of_each_row(g, boxes, per_image), g.unsqueeze(g.range(0, g.dim(per_image, 0)), [1])

@@ -2,15 +2,15 @@
 
 import math
 from collections.abc import Sequence
+from functools import reduce
 from typing import NamedTuple
 
 import numpy as np
 
 from npubridge.ir import Array, Builder, DType, Value
-from npubridge.ir.ops.resize import Coordinates, ResizeMode
-from npubridge_converters.windows import counting
+from npubridge.ir.ops.resize import CUBIC_A, Coordinates, ResizeMode
+from npubridge_converters.size_lists import counting
 
-_CUBIC_A = -0.75
 _MAX_COMPARED = 1 << 22  # pixels along one axis
 _HALF_PIXELS = (Coordinates.HALF_PIXEL, Coordinates.PYTORCH_HALF_PIXEL)
 
@@ -105,9 +105,7 @@ def resample(g: Builder, x: Value, mode: ResizeMode, axes: Sequence[Axis]) -> Va
         for offset, weight in _weights(g, mode, g.cast(g.sub(sampled, floor), y.dtype)).items():
             neighbours = g.maximum(g.minimum(g.add(g.cast(floor, DType.INT64), offset), last), 0)
             terms.append(g.mul(_gather(g, y, neighbours, index), g.along(weight, index, y.rank)))
-        y = terms[0]
-        for term in terms[1:]:
-            y = g.add(y, term)
+        y = reduce(g.add, terms)
     return g.cast(y, x.dtype)
 
 
@@ -125,9 +123,9 @@ def _weights(g: Builder, mode: ResizeMode, fraction: Value) -> dict[int, Value]:
         return {0: rest, 1: fraction}
 
     def near(distance: Value) -> Value:
-        return g.add(g.mul(g.sub(g.mul(distance, _CUBIC_A + 2), _CUBIC_A + 3), g.mul(distance, distance)), 1)
+        return g.add(g.mul(g.sub(g.mul(distance, CUBIC_A + 2), CUBIC_A + 3), g.mul(distance, distance)), 1)
 
-    far = g.mul(g.mul(fraction, rest), _CUBIC_A)
+    far = g.mul(g.mul(fraction, rest), CUBIC_A)
     return {-1: g.mul(far, rest), 0: near(fraction), 1: near(rest), 2: g.mul(far, fraction)}
 
 
@@ -146,5 +144,5 @@ def smooth(g: Builder, x: Value, mode: ResizeMode, axes: Sequence[Axis]) -> Valu
                 g.compare(distance, "<", 1), near, g.mul(g.mul(g.sub(1, distance), 0.5), g.mul(rest, rest))
             )
         weights = g.div(weights, g.reduce("sum", weights, [0]))
-        x = g.move_axis(g.matmul(g.move_axis(x, index, -1), weights), -1, index)
+        x = g.matmul_along(x, index, weights)
     return x

@@ -6,13 +6,10 @@ from itertools import combinations
 from npubridge.errors import ShapeError, UnsupportedError
 from npubridge.ir import Builder, DType, Value, normalise_axis, shapes
 from npubridge.lowering import Op, converter
+from npubridge_converters.scalars import as_declared
+from npubridge_converters.size_lists import element_count
 
 MAX_OPEN_AXES = 3  # each doubles the readings of a squeeze that are tried
-
-
-def as_declared(op: Op, g: Builder, y: Value) -> Value:
-    """Before Paddle 2.5 there were no 0-D tensors: such a result had the shape [1], as the file then says."""
-    return g.unsqueeze(y, [0]) if y.rank == 0 and op.declared_shape("Out") == (1,) else y
 
 
 @converter("shape", "shape64", pir="shape|shape64(Input)")
@@ -23,7 +20,7 @@ def shape(op: Op, g: Builder) -> Value:
 @converter("size", pir="numel(Input)")
 def size(op: Op, g: Builder) -> Value:
     x = op.input("Input")
-    count = g.const(x.size, DType.INT64) if x.is_static else g.reduce("prod", g.shape_of(x), [0])
+    count = g.const(x.size, DType.INT64) if x.is_static else element_count(g, x)
     return as_declared(op, g, count)
 
 

@@ -8,6 +8,7 @@ from npubridge.ir import END, Builder, DType, Value, normalise_axis
 from npubridge.ir.ops.reduce import CumSum
 from npubridge.lowering import Op, converter
 from npubridge_converters.iteration import iterate_doubling
+from npubridge_converters.size_lists import element_count
 
 
 def _terms(op: Op, g: Builder, x: Value, axis: int) -> tuple[Value, int]:
@@ -32,7 +33,7 @@ def _unless_single(op: Op, g: Builder, x: Value, sums: Value) -> Value:
     """Paddle copies a tensor of one element, whatever the mode."""
     if op.is_lite or not op.bool("exclusive", False):
         return sums
-    is_single = g.compare(g.reduce("prod", g.shape_of(x), [0]), "==", 1)
+    is_single = g.compare(element_count(g, x), "==", 1)
     return g.select(is_single, g.reshape(x, g.shape_of(sums)), sums)
 
 

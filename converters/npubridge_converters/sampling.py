@@ -4,13 +4,14 @@ from npubridge.ir import Builder, DType, Value, normalise_axis
 from npubridge.ir.ops.generation import Distribution, Random
 from npubridge.ir.ops.ranking import ArgReduce, TopK
 from npubridge.lowering import Op, converter
-from npubridge_converters.fill import batch_size_like
+from npubridge_converters.fill import batch_size_like, given_shape
+from npubridge_converters.size_lists import positions_along
 
 
 def _shape(op: Op, g: Builder) -> Value:
     if op.type.endswith("batch_size_like"):
         return batch_size_like(op, g)
-    return op.vector("shape", [], via=("ShapeTensor", "ShapeTensorList"))
+    return given_shape(op)
 
 
 def _draw(op: Op, g: Builder, distribution: Distribution, shape: Value, dtype: DType) -> Value:
@@ -81,13 +82,11 @@ def multinomial(op: Op, g: Builder) -> Value:
 @converter("gumbel_softmax", pir="gumbel_softmax(X)")
 def gumbel_softmax(op: Op, g: Builder) -> Value:
     x = op.input("X")
-    axis, uniform = (
-        normalise_axis(op.int("axis", -1), x.rank),
-        _draw(op, g, Distribution.UNIFORM, g.shape_of(x), x.dtype),
-    )
+    axis = normalise_axis(op.int("axis", -1), x.rank)
+    uniform = _draw(op, g, Distribution.UNIFORM, g.shape_of(x), x.dtype)
     noise = g.unary("log", g.sub(0, g.unary("log", g.maximum(uniform, 1e-5))))
     logits = g.div(g.sub(x, g.cast(noise, x.dtype)), op.float("temperature", 1.0))
     if not op.bool("hard", False):
         return g.softmax(logits, axis)
-    classes = g.along(g.range(0, g.dim(x, axis)), axis, x.rank)
+    classes = positions_along(g, x, axis)
     return g.cast(g.compare(g.apply(ArgReduce(axis, keep=True), logits), "==", classes), x.dtype)

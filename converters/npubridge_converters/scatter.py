@@ -39,7 +39,7 @@ def _scatter_at(g: Builder, x: Value, coordinates: list[Value], updates: Value, 
     return g.reshape(_scatter_slices(g, g.flatten(x, 0, depth), 0, row, updates, mode), g.shape_of(x))
 
 
-def _unbind(g: Builder, x: Value, axis: int) -> list[Value]:
+def _by_coordinate(g: Builder, x: Value, axis: int) -> list[Value]:
     (count,) = shapes.static([x.shape[axis]])
     if count > MAX_RANK:
         raise ShapeError(f"its indices have {count} coordinates, and no tensor has so many axes")
@@ -62,7 +62,7 @@ def scatter_nd_add(op: Op, g: Builder) -> Value:
     x, index, updates = op.input("X"), op.input("Index"), op.input("Updates")
     if index.shape[-1] == 0:
         return g.add(x, g.reduce("sum", updates, range(index.rank - 1)))
-    return _scatter_at(g, x, _unbind(g, index, -1), updates, ScatterMode.ADD)
+    return _scatter_at(g, x, _by_coordinate(g, index, -1), updates, ScatterMode.ADD)
 
 
 @converter("index_add", pir="index_add(X, Index, AddValue)")
@@ -81,7 +81,7 @@ def index_put(op: Op, g: Builder) -> Value:
         return g.select(mask, g.add(x, value) if mode is ScatterMode.ADD else value, x)
     coordinates: list[Value] = []
     for index in indices:
-        coordinates += _unbind(g, g.apply(NonZero(), index), 0) if index.dtype is DType.BOOL else [index]
+        coordinates += _by_coordinate(g, g.apply(NonZero(), index), 0) if index.dtype is DType.BOOL else [index]
     return _scatter_at(g, x, broadcast(g, coordinates), value, mode)
 
 

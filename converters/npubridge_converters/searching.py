@@ -4,11 +4,17 @@ import math
 
 from npubridge.errors import ShapeError
 from npubridge.ir import END, Builder, DType, Value, normalise_axis
-from npubridge.ir.ops.indexed import GatherElements, NonZero, ScatterElements, ScatterMode
+from npubridge.ir.ops.indexed import GatherElements, ScatterElements, ScatterMode
 from npubridge.ir.ops.ranking import Unique
 from npubridge.ir.ops.reduce import CumSum
 from npubridge.lowering import Op, converter
 from npubridge_converters.iteration import iterate_doubling
+
+
+def _slices(op: Op, g: Builder) -> tuple[Value, int]:
+    """A tensor, and the axis along which its slices are compared. Without an axis, they are its elements."""
+    x, axes = op.input("X"), op.ints("axis", [])
+    return (x, normalise_axis(axes[0], x.rank)) if axes else (g.flatten(x), 0)
 
 
 @converter(
@@ -19,8 +25,7 @@ from npubridge_converters.iteration import iterate_doubling
     ignores=("return_index", "return_inverse", "return_counts"),
 )
 def unique(op: Op, g: Builder) -> dict[str, Value]:
-    x, axes, dtype = op.input("X"), op.ints("axis", []), op.dtype("dtype", DType.INT64)
-    x, axis = (x, normalise_axis(axes[0], x.rank)) if axes else (g.flatten(x), 0)
+    (x, axis), dtype = _slices(op, g), op.dtype("dtype", DType.INT64)
     swap = [{0: axis, axis: 0}.get(other, other) for other in range(x.rank)]  # it decides how slices are ordered
     values, *indices = g.apply_many(Unique(op.bool("is_sorted", op.is_pir)), g.permute(x, swap))
     first, inverse, counts = (g.cast(index, dtype) for index in indices)
@@ -34,14 +39,13 @@ def unique(op: Op, g: Builder) -> dict[str, Value]:
     ignores=("return_inverse", "return_counts"),
 )
 def unique_consecutive(op: Op, g: Builder) -> dict[str, Value]:
-    x, axes, dtype = op.input("X"), op.ints("axis", []), op.dtype("dtype", DType.INT64)
-    x, axis = (x, normalise_axis(axes[0], x.rank)) if axes else (g.flatten(x), 0)
+    (x, axis), dtype = _slices(op, g), op.dtype("dtype", DType.INT64)
     size = g.dim(x, axis)
     positions = g.range(0, size)
     differs = g.compare(x, "!=", g.gather(x, g.maximum(g.sub(positions, 1), 0), axis))
     others = [other for other in range(x.rank) if other != axis]
     starts_run = g.logical("or", g.compare(positions, "==", 0), g.reduce("max", differs, others))
-    starts = g.squeeze(g.apply(NonZero(), starts_run), [0])
+    starts = g.where_true(starts_run)
     runs = g.sub(g.apply(CumSum(0), g.cast(starts_run, DType.INT64)), 1)
     counts = g.sub(g.slice(g.concat([starts, size], 0), [0], [1], [END]), starts)
     return {"Out": g.gather(x, starts, axis), "Index": g.cast(runs, dtype), "Counts": g.cast(counts, dtype)}

@@ -4,7 +4,8 @@ from npubridge.errors import ShapeError
 from npubridge.ir import END, Builder, DType, Sizes, Value, normalise_axis
 from npubridge.ir.ops.resize import DepthToSpace
 from npubridge.lowering import Op, converter
-from npubridge_converters.windows import channels_first, size_times
+from npubridge_converters.size_lists import size_times
+from npubridge_converters.windows import channels_first
 
 
 def _share(g: Builder, x: Value, axis: int, parts: int) -> Value:

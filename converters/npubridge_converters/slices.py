@@ -8,7 +8,7 @@ from npubridge.ir.flow import TensorArray, Variable
 from npubridge.ir.ops.indexed import ScatterND
 from npubridge.lowering import Op, converter
 from npubridge_converters.fill import VALUE_LISTS, listed_values
-from npubridge_converters.reshape import as_declared
+from npubridge_converters.scalars import as_declared
 from npubridge_converters.size_lists import entries, fill_in, with_rank
 
 _LARGEST_BACKWARD_END = 2**31 - 2  # ONNX Runtime reads the largest int32 or int64 as "through the front"

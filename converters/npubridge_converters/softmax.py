@@ -2,6 +2,7 @@
 
 from npubridge.ir import Builder, DType, Value
 from npubridge.lowering import Op, converter
+from npubridge_converters.size_lists import positions_along
 
 # Paddle raises a logit that is further than this below the largest. It shows only after a logarithm.
 _LOGIT_RANGE = 64
@@ -42,7 +43,7 @@ def softmax_with_cross_entropy(op: Op, g: Builder) -> dict[str, Value]:
         terms = g.mul(label, logarithms)
     else:
         label = g.cast(label if label.rank == x.rank else g.unsqueeze(label, [axis]), DType.INT64)
-        classes = g.along(g.range(0, g.dim(x, axis)), axis, x.rank)
+        classes = positions_along(g, x, axis)
         counts = g.logical("and", g.compare(label, "==", classes), g.compare(label, "!=", ignored))
         terms = g.select(counts, logarithms, 0)
     return {"Softmax": probabilities, "Loss": g.unary("neg", g.reduce("sum", terms, [axis], keep=True))}

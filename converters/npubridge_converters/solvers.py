@@ -5,7 +5,7 @@ from npubridge.ir import END, Builder, Value, shapes
 from npubridge.ir.ops.indexed import GatherElements
 from npubridge.ir.ops.ranking import ArgReduce
 from npubridge.lowering import Op, converter
-from npubridge_converters.iteration import iterate
+from npubridge_converters.iteration import by_squaring, iterate
 
 
 def _identity_like(g: Builder, x: Value) -> Value:
@@ -57,8 +57,4 @@ def matrix_power(op: Op, g: Builder) -> Value:
     x, exponent = op.input("X"), op.int("n")
     if exponent == 0:
         return _identity_like(g, x)
-    result = base = x if exponent > 0 else _eliminate(g, x)[0]
-    for bit in f"{abs(exponent):b}"[1:]:
-        result = g.matmul(result, result)
-        result = g.matmul(result, base) if bit == "1" else result
-    return result
+    return by_squaring(g.matmul, x if exponent > 0 else _eliminate(g, x)[0], abs(exponent))

@@ -11,9 +11,10 @@ from npubridge.ir import END, Builder, DType, Value
 from npubridge.ir.flow import State, branch, loop
 from npubridge.ir.flow.closing import close, open_body
 from npubridge.ir.ops.detection import BoxSelection, NonMaxSuppression
-from npubridge.ir.ops.indexed import GatherElements, NonZero, ScatterND
+from npubridge.ir.ops.indexed import GatherElements, ScatterND
 from npubridge.ir.ops.ranking import ArgReduce, TopK
-from npubridge_converters.boxes import coordinates, count_true, overlap
+from npubridge_converters.boxes import coordinates, overlap
+from npubridge_converters.masks import any_true, count_true
 from npubridge_converters.quadrilaterals import COLUMNS, Quadrilaterals
 
 HUGE_SIDE = 1e18  # the area of a box with longer sides may overflow float32
@@ -40,15 +41,6 @@ def as_one_node(g: Builder, build: Callable[[Builder], Sequence[Value]]) -> list
     return g.apply_many(BoxSelection(tuple(x.descriptor for x in results), body), *close(body))
 
 
-def where_true(g: Builder, mask: Value) -> Value:
-    """The positions at which a vector is true."""
-    return g.squeeze(g.apply(NonZero(), mask), [0])
-
-
-def any_true(g: Builder, mask: Value, axes: Sequence[int]) -> Value:
-    return g.compare(g.reduce("max", g.cast(mask, DType.FLOAT32), axes), ">", 0)
-
-
 def with_spare(g: Builder, x: Value, axis: int, fill: float = 0) -> Value:
     """`x` with one more entry at the end of `axis`."""
     return g.pad(x, [0] * x.rank, [int(each == axis) for each in range(x.rank)], fill=fill)
@@ -65,7 +57,7 @@ def best_of_each_image(g: Builder, scores: Value, limit: int) -> tuple[Value, Va
     is_real, starts = g.compare(best, ">", -math.inf), g.mul(g.range(0, g.dim(scores, 0)), g.dim(scores, 1))
     positions = g.reshape(g.add(positions, g.unsqueeze(starts, [1])), [-1])
     counts = g.cast(count_true(g, is_real, 1), DType.INT32)
-    return g.gather(positions, where_true(g, g.reshape(is_real, [-1])), 0), counts
+    return g.gather(positions, g.where_true(g.reshape(is_real, [-1])), 0), counts
 
 
 def suppress(g: Builder, boxes: Value, is_candidate: Value, rule: Rule) -> Value:
@@ -80,7 +72,7 @@ def suppress(g: Builder, boxes: Value, is_candidate: Value, rule: Rule) -> Value
     has_odd_box = any_true(g, is_odd, [1])
 
     def corrected(g: Builder) -> State:
-        groups = where_true(g, has_odd_box)
+        groups = g.where_true(has_odd_box)
         exact = _one_by_one(g, g.gather(boxes, groups, 0), g.gather(is_candidate, groups, 0), rule)
         return [g.apply(ScatterND(), stays, g.unsqueeze(groups, [1]), exact)]
 

@@ -1,9 +1,9 @@
-"""What the ops that slide a window share: its padding, and arithmetic on sizes that may be dynamic."""
+"""Reading the sliding window of a convolution or a pooling, whose padding may depend on run-time sizes."""
 
 from collections.abc import Sequence
 
 from npubridge.errors import ShapeError
-from npubridge.ir import Builder, DType, Value, shapes
+from npubridge.ir import Builder, Value
 from npubridge.ir.operator import require_rank
 from npubridge.ir.ops.window import Window
 from npubridge.lowering import Op
@@ -56,22 +56,3 @@ def padding_of(g: Builder, x: Value, kernel: Sequence[int], window: Window, same
 
 def pad_spatial(g: Builder, x: Value, before: Value, after: Value, fill: float = 0) -> Value:
     return g.pad(x, [0, 0, before], [0, 0, after], fill=fill)
-
-
-def entry(g: Builder, vector: Value, index: int) -> Value:
-    """One element, as a vector."""
-    return g.slice(vector, [0], [index], [index + 1])
-
-
-def counting(g: Builder, count: Value | int, dtype: DType = DType.INT64) -> Value:
-    """0, 1, ... up to `count`."""
-    return g.cast(g.range(0, count), dtype)
-
-
-def size_times(g: Builder, x: Value, axes: Sequence[int], factor: int = 1) -> Value:
-    """The product of `factor` and the sizes of these axes, as a vector of one element."""
-    product = g.vector([factor * shapes.known_product(x.shape[axis] for axis in axes)])
-    for axis in axes:
-        if isinstance(x.shape[axis], str):
-            product = g.mul(product, g.dim(x, axis))
-    return product

@@ -6,7 +6,6 @@ it copies the map out of that layout and back.
 
 from __future__ import annotations
 
-from collections import Counter
 from typing import NamedTuple
 
 import numpy as np
@@ -35,7 +34,7 @@ def find_batch_norms(graph: Graph) -> dict[Node, BatchNorm | None]:
     steps = {node: step for node in graph.nodes if isinstance(node.op, Eltwise) and (step := _read(node, node.op))}
     if not steps:
         return {}
-    readers = Counter([*(value for node in graph.nodes for value in node.inputs), *graph.outputs.values()])
+    readers = graph.read_counts()
     found: dict[Node, BatchNorm | None] = {}
     for node, step in steps.items():
         before = step.x.producer

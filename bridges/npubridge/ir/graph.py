@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Iterator
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterable
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -141,6 +142,10 @@ class Node:
         """What to call this node in a message: its Paddle ops."""
         return " + ".join(origin.name for origin in self.origins) or self.op.kind
 
+    def copy(self, operands: list[Value]) -> Node:
+        """The same operator on other operands. Its results are new values, with the same descriptors and names."""
+        return Node(self.op, operands, [Value(y.descriptor, y.name) for y in self.outputs], self.origins)
+
     def __repr__(self) -> str:
         return f"<Node {self.op!r} of {self.label}>"
 
@@ -157,22 +162,42 @@ class Graph:
         self.nodes = nodes
         self.outputs = outputs
 
-    def remove_dead_nodes(self) -> None:
-        needed = set(self.outputs.values())
-        live = []
+    def nodes_behind(self, values: Iterable[Value]) -> list[Node]:
+        """The nodes that these values depend on, in execution order."""
+        needed, found = set(values), []
         for node in reversed(self.nodes):
             if not needed.isdisjoint(node.outputs):
                 needed.update(node.inputs)
-                live.append(node)
-        self.nodes = live[::-1]
+                found.append(node)
+        return found[::-1]
 
-    def all_nodes(self) -> Iterator[Node]:
-        """Every node, those in the bodies of control flow included."""
+    def remove_dead_nodes(self) -> None:
+        self.nodes = self.nodes_behind(self.outputs.values())
+
+    def readers(self) -> defaultdict[Value, list[Node | None]]:
+        """Who reads each value, once for each time. None is the graph's caller."""
+        found: defaultdict[Value, list[Node | None]] = defaultdict(list)
+        for node in self.nodes:
+            for value in node.inputs:
+                found[value].append(node)
+        for value in self.outputs.values():
+            found[value].append(None)
+        return found
+
+    def read_counts(self) -> Counter[Value]:
+        """How many `readers` each value has."""
+        return Counter([*(value for node in self.nodes for value in node.inputs), *self.outputs.values()])
+
+    def with_bodies(self) -> list[Graph]:
+        """This graph, and the bodies of its control flow at any depth."""
         graphs = [self]
         for graph in graphs:
-            for node in graph.nodes:
-                graphs.extend(node.op.bodies)
-                yield node
+            graphs.extend([body for node in graph.nodes for body in node.op.bodies])
+        return graphs
+
+    def all_nodes(self) -> list[Node]:
+        """Every node, those in the bodies of control flow included."""
+        return [node for graph in self.with_bodies() for node in graph.nodes]
 
     def constants(self) -> list[Value]:
         """The constants that nodes read, each once, in order of first use."""

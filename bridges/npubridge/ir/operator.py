@@ -122,3 +122,8 @@ def common_dtype(*operands: Value) -> DType:
 def require_rank(x: Value, rank: int) -> None:
     if x.rank != rank:
         raise ShapeError(f"{x.name or 'an operand'} is {x.descriptor}, but must have {rank} dimensions")
+
+
+def require_integers(indices: Value) -> None:
+    if not indices.dtype.is_integer:
+        raise ShapeError(f"indices must be integers, not {indices.dtype}")

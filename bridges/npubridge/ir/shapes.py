@@ -69,6 +69,12 @@ def merge(a: Dim, b: Dim) -> Dim:
     return b if isinstance(b, int) or is_anonymous(a) else a
 
 
+def require_equal(a: Sequence[Dim], b: Sequence[Dim]) -> None:
+    """Refuse two shapes of one rank that are known to differ."""
+    for pair in zip(a, b, strict=True):
+        merge(*pair)
+
+
 def broadcast(*shapes: Sequence[Dim]) -> Shape:
     """The shape that numpy's broadcasting gives."""
     result: list[Dim] = []

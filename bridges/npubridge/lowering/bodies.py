@@ -10,6 +10,7 @@ from npubridge.errors import ModelError, UnsupportedError
 from npubridge.frontend import Block, BlockRef
 from npubridge.ir import Builder, Value
 from npubridge.ir.flow import State, Variable
+from npubridge.lowering.names import stable_outputs
 from npubridge.lowering.op import Op
 from npubridge.lowering.walk import Walk
 
@@ -47,7 +48,7 @@ class Bodies:
         return [variable or _unassigned() for variable in state]
 
     def store(self, names: Sequence[str], state: State) -> None:
-        stable = dict(zip(dict.fromkeys(self._op.info.output_names()), self._walk.origin.outputs, strict=True))
+        stable = stable_outputs(self._op.info, self._walk.origin)
         for name, variable in zip(names, self.results(state), strict=True):
             self._walk.define(name, variable, stable.get(name))
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from npubridge.frontend import Block, Program
+from npubridge.frontend import Block, OpInfo, Program
 from npubridge.ir import Origin
 from npubridge.lowering.registry import registry
 
@@ -30,3 +30,8 @@ def name_ops(program: Program, block: Block | None = None) -> list[Origin]:
         extras = [f"{label}.{extra}" for extra in registry().extras(op.type, program.dialect)]
         origins.append(Origin(label, op.type, inputs, (*written.values(), *extras)))
     return origins
+
+
+def stable_outputs(op: OpInfo, origin: Origin) -> dict[str, str]:
+    """The stable name of each variable that `op` writes."""
+    return dict(zip(dict.fromkeys(op.output_names()), origin.outputs, strict=False))  # without the extras

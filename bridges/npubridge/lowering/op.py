@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any, TypeVar
 
 from npubridge.errors import ModelError, UnsupportedError
 from npubridge.frontend import Dialect, OpInfo, VarRef
+from npubridge.frontend.fluid import KERNEL_TYPE
 from npubridge.ir import DType, Value
 from npubridge.ir.flow import TensorArray, Variable
 from npubridge.lowering.scales import real_operand
@@ -41,6 +42,11 @@ class Op:
     @property
     def is_lite(self) -> builtins.bool:
         return self.walk.program.dialect is Dialect.LITE
+
+    @property
+    def lite_kernel(self) -> builtins.str:
+        """The alias of the kernel that Paddle-Lite's optimiser picked, such as "int8_out"; empty if there is none."""
+        return "".join(self.str(KERNEL_TYPE, "").split("/")[1:2])
 
     def has_input(self, argument: builtins.str) -> builtins.bool:
         """Whether the op names the argument, its list is not empty, and the scope has the variable."""

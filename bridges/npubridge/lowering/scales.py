@@ -20,7 +20,6 @@ if TYPE_CHECKING:
     from npubridge.lowering.op import Op
     from npubridge.lowering.registry import Results
 
-KERNEL_TYPE = "__@kernel_type_attr@__"  # op/alias/target/precision/layout
 SCALE_ATTRIBUTE = re.compile(r"(\d_threshold|\d_scale|_quant_scale)$")
 _INTEGERS = (DType.INT8, DType.INT16)
 _PRODUCTS = ("fc", "mul", "matmul", "matmul_v2")
@@ -106,7 +105,7 @@ def scaled_results(op: Op, results: Results, first: str) -> Results:
     for argument, given in by_argument.items():
         names = op.info.outputs.get(argument, [])
         if isinstance(given, Value) and names and (scales := _scales(op, argument, names[0])) is not None:
-            if str(attrs.get(KERNEL_TYPE)).split("/")[1:2] in (["int8_out"], ["int8out"]):
+            if op.lite_kernel in ("int8_out", "int8out"):
                 by_argument[argument] = rounded(g, given, scales[0])
             else:
                 g.observe(given, scales[0])

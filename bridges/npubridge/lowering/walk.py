@@ -14,7 +14,7 @@ from npubridge.ir import Builder, Origin, Value
 from npubridge.ir.flow import TensorArray, Variable
 from npubridge.lowering.attributes import unread_attributes
 from npubridge.lowering.liveness import Dataflow
-from npubridge.lowering.names import name_ops
+from npubridge.lowering.names import name_ops, stable_outputs
 from npubridge.lowering.op import Op
 from npubridge.lowering.registry import Converter, Registry, Results
 from npubridge.lowering.scales import scaled_results, weight_quantisers
@@ -174,7 +174,7 @@ class Walk:
 
     def _bind(self, info: OpInfo, origin: Origin, converter: Converter, results: Results) -> None:
         by_argument = results if isinstance(results, Mapping) else {converter.outputs[0]: results}
-        stable = dict(zip(dict.fromkeys(info.output_names()), origin.outputs, strict=False))
+        stable = stable_outputs(info, origin)
         for extra, name in zip(converter.extras, origin.outputs[len(stable) :], strict=True):
             if isinstance(result := by_argument[extra], Value):
                 self.tensors[name] = result

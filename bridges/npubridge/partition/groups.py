@@ -35,8 +35,8 @@ class Groups:
             elif _is_attached(node, rejected):
                 copies[node.output] = operands[0]
             else:
-                copies.update((y, Value(y.descriptor, y.name)) for y in node.outputs)
-                nodes.append(copy := Node(node.op, operands, [copies[y] for y in node.outputs], node.origins))
+                nodes.append(copy := node.copy(operands))
+                copies.update(zip(node.outputs, copy.outputs, strict=True))
                 self._originals[copy] = node
                 if reasons := _group_rejections(node, rejected):
                     self.rejected[copy] = reasons

@@ -89,9 +89,8 @@ class _Placement:
             return len(kept), min(stages.values()) < min(kept, default=0)
 
         for find in preparation, sequel:
-            if (light := find(self.graph, self.on_host)) and subgraphs({*self.on_host, *light}) < subgraphs(
-                self.on_host
-            ):
+            light = find(self.graph, self.on_host)
+            if light and subgraphs({*self.on_host, *light}) < subgraphs(self.on_host):
                 self.on_host.update((node, [_LIGHT]) for node in light)
 
     def _bad_crossings(self, stages: Stages) -> list[Value]:

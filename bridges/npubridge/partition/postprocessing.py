@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Collection
 
-from npubridge.ir import Graph, Node, Value
+from npubridge.ir import Graph, Node
 from npubridge.ir.ops.shaping import Reshape
 
 
@@ -13,10 +13,7 @@ def postprocessing(graph: Graph, on_host: Collection[Node]) -> list[Node]:
     work = {node for node in graph.nodes if node not in on_host and node.op.macs(node)}
     if not work:
         return []
-    needed: set[Value] = set()
-    for node in reversed(graph.nodes):
-        if node in work or not needed.isdisjoint(node.outputs):
-            needed.update(node.inputs, node.outputs)
+    needed = {x for node in graph.nodes_behind(each.output for each in work) for x in (*node.inputs, *node.outputs)}
     read = {x for node in graph.nodes for x in node.inputs}
     found, at_hand = [], set(needed)
     for node in graph.nodes:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Collection
 
-from npubridge.ir import Graph, Node, Value
+from npubridge.ir import Graph, Node
 
 
 def _from(graph: Graph, is_start: Callable[[Node], bool]) -> set[Node]:
@@ -23,11 +23,8 @@ def _early_host_nodes(graph: Graph, on_host: Collection[Node]) -> set[Node]:
 
 def preparation(graph: Graph, on_host: Collection[Node]) -> list[Node]:
     """The NPU's nodes that lead to an early host node, as when a mask is prepared."""
-    early, needed = _early_host_nodes(graph, on_host), set[Value]()
-    for node in reversed(graph.nodes):
-        if node in early or not needed.isdisjoint(node.outputs):
-            needed.update(node.inputs)
-    return [node for node in graph.nodes if node not in on_host and not needed.isdisjoint(node.outputs)]
+    operands = (x for node in _early_host_nodes(graph, on_host) for x in node.inputs)
+    return [node for node in graph.nodes_behind(operands) if node not in on_host]
 
 
 def sequel(graph: Graph, on_host: Collection[Node]) -> list[Node]:

@@ -35,10 +35,7 @@ def earliest_stages(graph: Graph, on_host: Collection[Node]) -> Stages:
 
 def alternatives(graph: Graph, earliest: Stages) -> Iterator[Stages]:
     """Other numberings with the same stages, which use the slack of nodes that are not on a longest path."""
-    readers: dict[Value, list[Node]] = {}
-    for node in graph.nodes:
-        for value in node.inputs:
-            readers.setdefault(value, []).append(node)
+    readers = graph.readers()
 
     def grows(node: Node) -> bool:
         return _bytes(node.inputs) < _bytes(node.outputs)
@@ -52,7 +49,7 @@ def _bytes(values: list[Value]) -> int:
 
 
 def _delayed(
-    graph: Graph, earliest: Stages, readers: dict[Value, list[Node]], chosen: Callable[[Node], bool]
+    graph: Graph, earliest: Stages, readers: dict[Value, list[Node | None]], chosen: Callable[[Node], bool]
 ) -> Stages:
     """The chosen nodes, and all that follows only from them, as late as their readers allow."""
     delayed: set[Node] = set()
@@ -63,7 +60,7 @@ def _delayed(
     stages, last = dict(earliest), max(earliest.values())
     for node in reversed(graph.nodes):
         if node in delayed:
-            limit = min([stages[reader] for y in node.outputs for reader in readers.get(y, ())], default=last)
+            limit = min([stages[reader] for y in node.outputs for reader in readers[y] if reader], default=last)
             stages[node] = limit - (limit - earliest[node]) % 2
     return stages
 

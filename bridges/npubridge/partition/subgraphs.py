@@ -88,9 +88,9 @@ def _copy(nodes: list[Node], results: dict[str, Value], names: dict[Value, str],
         return g.apply(op, x)
 
     for node in nodes:
-        operands = list(map(local, node.inputs))
-        copies.update((y, Value(y.descriptor, y.name)) for y in node.outputs)
-        g.nodes.append(Node(node.op, operands, [copies[y] for y in node.outputs], node.origins))
+        twin = node.copy(list(map(local, node.inputs)))
+        copies.update(zip(node.outputs, twin.outputs, strict=True))
+        g.nodes.append(twin)
     outputs = {name: local(value) for name, value in results.items()}
     if pack:
         outputs = {name: g.reshape(y, shapes.static(nchw_shape(y.shape))) for name, y in outputs.items()}

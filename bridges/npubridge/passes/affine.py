@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from npubridge.ir import Array, Builder, DType, Operator, Value
+from npubridge.ir import Array, Builder, DType, Node, Operator, Value
 from npubridge.ir.ops.eltwise import Eltwise, EltwiseMode
 from npubridge.passes.rewrite import Rewriter
 
@@ -87,6 +87,12 @@ def read_affine(op: Operator, operands: Sequence[Value]) -> Affine | None:
             Affine(x, axis, np.full(1, -1, vector.dtype), vector) if constant_first else Affine(x, axis, None, -vector)
         )
     return Affine(x, axis, None, vector) if op.mode is EltwiseMode.ADD else Affine(x, axis, vector, None)
+
+
+def computed_operand(node: Node) -> Value | None:
+    """Of two operands, the one that is not a constant, if the other is."""
+    a, b = node.inputs
+    return None if a.is_const == b.is_const else b if a.is_const else a
 
 
 def absorb_affine(g: Rewriter, x: Value, *, scalar: bool = False) -> tuple[Affine, int]:

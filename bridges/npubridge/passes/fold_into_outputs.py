@@ -2,18 +2,14 @@
 
 from npubridge.ir import Node, Value
 from npubridge.ir.ops.eltwise import Eltwise
-from npubridge.passes.affine import read_affine
-from npubridge.passes.layer import absorb_linear_layer
+from npubridge.passes.layer import absorb_layer_before_affine
 from npubridge.passes.rewrite import Rewriter, Rules
 
 
 def fold_into_outputs(g: Rewriter, node: Node) -> Value | None:
-    a, b = node.inputs
-    if a.is_const == b.is_const or not (layer := absorb_linear_layer(g, b if a.is_const else a)):
+    if not (absorbed := absorb_layer_before_affine(g, node)):
         return None
-    affine = read_affine(node.op, node.inputs)
-    if affine is None or not affine.lies_along(layer.axis):
-        return None
+    layer, affine = absorbed
     if affine.scale is not None:
         if not layer.owns_weight(g):
             return None

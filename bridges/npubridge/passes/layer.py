@@ -10,6 +10,7 @@ import numpy as np
 from npubridge.ir import Array, Builder, Node, Operator, Value, shapes
 from npubridge.ir.ops.convolution import Convolution, Deconvolution
 from npubridge.ir.ops.linear import FullyConnection
+from npubridge.passes.affine import Affine, computed_operand, read_affine
 from npubridge.passes.rewrite import Rewriter
 
 LayerOp = Convolution | Deconvolution | FullyConnection
@@ -81,3 +82,11 @@ def absorb_linear_layer(g: Rewriter, x: Value) -> Layer | None:
     found = g.absorb(x, Operator) if x.producer and isinstance(x.producer.op, LayerOp) else None
     layer = read_layer(*found) if found else None
     return layer if layer and layer.op.activation is None else None
+
+
+def absorb_layer_before_affine(g: Rewriter, node: Node) -> tuple[Layer, Affine] | None:
+    """If `node` scales or shifts the channels of a layer's result, that layer and that map."""
+    if not (x := computed_operand(node)) or not (layer := absorb_linear_layer(g, x)):
+        return None
+    affine = read_affine(node.op, node.inputs)
+    return (layer, affine) if affine and affine.lies_along(layer.axis) else None

@@ -8,7 +8,7 @@ from npubridge.ir import Node, Operator, Value, shapes
 from npubridge.ir.ops.eltwise import Eltwise, EltwiseMode, Unary, UnaryMode
 from npubridge.ir.ops.normalisation import LayerNorm
 from npubridge.ir.ops.reduce import Reduce, ReduceMode
-from npubridge.passes.affine import PRECISE, read_affine
+from npubridge.passes.affine import PRECISE, computed_operand, read_affine
 from npubridge.passes.gated_activations import is_power
 from npubridge.passes.rewrite import Rewriter, Rules
 
@@ -73,8 +73,7 @@ def _under_inverse_root(g: Rewriter, x: Value) -> Value | None:
 
 
 def fold_into_layer_norm(g: Rewriter, node: Node) -> Value | None:
-    a, b = node.inputs
-    if a.is_const == b.is_const or not (found := g.absorb(b if a.is_const else a, LayerNorm)):
+    if not (normalised := computed_operand(node)) or not (found := g.absorb(normalised, LayerNorm)):
         return None
     op, (x, scale, bias) = found
     affine = read_affine(node.op, node.inputs)

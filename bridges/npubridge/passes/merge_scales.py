@@ -2,15 +2,13 @@
 
 from npubridge.ir import Node, Value
 from npubridge.ir.ops.eltwise import Eltwise, EltwiseMode
-from npubridge.passes.affine import PRECISE, absorb_affine, read_affine
+from npubridge.passes.affine import PRECISE, absorb_affine, computed_operand, read_affine
 from npubridge.passes.rewrite import Rewriter, Rules
 
 
 def merge_scales(g: Rewriter, node: Node) -> Value | None:
     """Only around batch norm. Elsewhere the order may be the point, as in `log(1 - p + epsilon)`."""
-    a, b = node.inputs
-    x = b if a.is_const else a
-    if x.rank != 4 or a.is_const == b.is_const or not g.made_by(x, Eltwise):
+    if not (x := computed_operand(node)) or x.rank != 4 or not g.made_by(x, Eltwise):
         return None
     last = read_affine(node.op, node.inputs)
     earlier, steps = absorb_affine(g, x)

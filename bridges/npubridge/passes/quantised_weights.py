@@ -8,19 +8,18 @@ from npubridge.ir import Node, Value
 from npubridge.ir.ops.convolution import Convolution
 from npubridge.ir.ops.eltwise import Eltwise
 from npubridge.ir.ops.quantisation import quantised_weight
-from npubridge.passes.affine import read_affine
-from npubridge.passes.layer import MAX_COPIED_BYTES, absorb_linear_layer
+from npubridge.passes.layer import MAX_COPIED_BYTES, absorb_layer_before_affine
 from npubridge.passes.rewrite import Rewriter, Rules
 
 
 def fold_into_scales(g: Rewriter, node: Node) -> Value | None:
-    a, b = node.inputs
-    if a.is_const == b.is_const or not (layer := absorb_linear_layer(g, b if a.is_const else a)):
+    if not (absorbed := absorb_layer_before_affine(g, node)):
         return None
-    if not (found := quantised_weight(layer.weight)) or not (affine := read_affine(node.op, node.inputs)):
+    layer, affine = absorbed
+    if not (found := quantised_weight(layer.weight)):
         return None
     (op, integers), axis = found, 0 if isinstance(layer.op, Convolution) else 1
-    if affine.scale is None or not affine.lies_along(layer.axis) or op.quantisation.axis not in (None, axis):
+    if affine.scale is None or op.quantisation.axis not in (None, axis):
         return None
     if affine.scale.size not in (1, integers.shape[axis]):
         return None

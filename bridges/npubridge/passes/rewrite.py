@@ -61,21 +61,12 @@ def rewrite(graph: Graph, rules: Rules) -> bool:
     it is not itself offered to the rules before the next sweep.
     """
     rules = list(rules)
-    return any([_sweep(each, rules) for each in graphs_within(graph)])  # noqa: C419 - every graph is swept
-
-
-def graphs_within(graph: Graph) -> list[Graph]:
-    """`graph`, and the bodies of its control flow at any depth."""
-    graphs = [graph]
-    for each in graphs:
-        graphs.extend([body for node in each.nodes for body in node.op.bodies])
-    return graphs
+    return any([_sweep(each, rules) for each in graph.with_bodies()])  # noqa: C419 - every graph is swept
 
 
 def _sweep(graph: Graph, rules: list[tuple[type[Operator], Rule]]) -> bool:
     g = Rewriter()
-    g.readers.update(value for node in graph.nodes for value in node.inputs)
-    g.readers.update(graph.outputs.values())
+    g.readers = graph.read_counts()
     by_kind: dict[type[Operator], list[Rule]] = {}
     replaced: dict[Value, Value] = {}
     for node in track(graph.nodes, "rewriting"):

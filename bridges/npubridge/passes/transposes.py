@@ -5,13 +5,13 @@ Such operators form regions. A region changes its layout as a whole, and only if
 
 from __future__ import annotations
 
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Iterator, Sequence
 
 from npubridge.ir import Graph, Node, Operator, Value
 from npubridge.ir.ops.shaping import Permute
 from npubridge.passes.relayout import Order, beneath_permute, inverse, laid_out_operands
-from npubridge.passes.rewrite import Rewriter, graphs_within, rewrite
+from npubridge.passes.rewrite import Rewriter, rewrite
 
 Readers = dict[Value, list[Node | None]]  # None is the graph's caller
 Permutes = dict[Node | None, Order]
@@ -19,7 +19,7 @@ Permutes = dict[Node | None, Order]
 
 def sink_transposes(graph: Graph) -> None:
     orders: dict[Node, Order] = {}
-    for each in graphs_within(graph):
+    for each in graph.with_bodies():
         orders.update(_plan(each))
 
     def sink(g: Rewriter, node: Node) -> Sequence[Value] | None:
@@ -44,12 +44,7 @@ def _plan(graph: Graph) -> Iterator[tuple[Node, Order]]:
     permutes: Permutes = {n: n.op.order for n in graph.nodes if isinstance(n.op, Permute) and not n.marks}
     if not permutes:
         return
-    readers: Readers = defaultdict(list)
-    for node in graph.nodes:
-        for value in node.inputs:
-            readers[value].append(node)
-    for value in graph.outputs.values():
-        readers[value].append(None)
+    readers = graph.readers()
     seen: set[Node | Value] = set()
     for permute in [node for node in graph.nodes if node in permutes]:
         if permute not in permutes:

@@ -12,16 +12,17 @@ from typing import TYPE_CHECKING, Unpack
 from msgspec import Struct
 
 from npubridge import bundle, emit
-from npubridge.bundle import Manifest, Partition, TensorSpec
+from npubridge.bundle import Manifest, Partition
 from npubridge.bundle.manifest import StrPath
 from npubridge.collector import collector_paused
 from npubridge.errors import UsageError
 from npubridge.frontend import Model
-from npubridge.ir import Graph, Value
+from npubridge.ir import Value
 from npubridge.lowering import Shapes, model_inputs
 from npubridge.pipeline.graphs import GraphOptions, as_model, optimised_graph
 from npubridge.pipeline.op_configs import PARTITION_VARIABLE, read_op_config
 from npubridge.pipeline.precision import PrecisionReport, PrecisionRequest
+from npubridge.pipeline.specs import input_spec, input_specs, output_specs
 
 if TYPE_CHECKING:
     from npubridge.partition import Partitioning, Summary
@@ -47,6 +48,10 @@ class Compiled(Struct):
         from npubridge.partition import summarise
 
         return summarise(self.partitioning)
+
+    def opset_on(self, place: bundle.Place) -> int:
+        """Only a vendor's compiler needs an old opset."""
+        return self.opset if place == "npu" else max(self.opset, emit.DEFAULT_OPSET)
 
     @collector_paused()
     def save(self, folder: StrPath, *, precompile: bool = False, backend_config: BackendConfig = ()) -> None:
@@ -76,26 +81,12 @@ class Compiled(Struct):
             place, graph = subgraph.place, subgraph.graph
             file = folder / f"{place}_{written[place]}.onnx"
             written[place] += 1
-            # Only a vendor's compiler needs an old opset.
-            opset = self.opset if place == "npu" else max(self.opset, emit.DEFAULT_OPSET)
-            side_files = emit.save(graph, file, opset, native_half=self.precision.precision == "fp16")
+            side_files = emit.save(graph, file, self.opset_on(place), native_half=self.precision.precision == "fp16")
             weights = sum(value.descriptor.nbytes for value in graph.constants())
             extra = tuple(side_file.name for side_file in side_files)
             yield Partition(
                 place, file.name, input_specs(graph), output_specs(graph), extra, weights, macs=subgraph.macs
             )
-
-
-def input_spec(value: Value) -> TensorSpec:
-    return TensorSpec.of(value.name or "", value.dtype, value.shape)
-
-
-def input_specs(graph: Graph) -> tuple[TensorSpec, ...]:
-    return tuple(map(input_spec, graph.inputs))
-
-
-def output_specs(graph: Graph) -> tuple[TensorSpec, ...]:
-    return tuple(TensorSpec.of(name, value.dtype, value.shape) for name, value in graph.outputs.items())
 
 
 @collector_paused()

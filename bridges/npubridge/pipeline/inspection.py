@@ -13,8 +13,9 @@ from npubridge.errors import UnsupportedError
 from npubridge.frontend import Model
 from npubridge.ir import Graph
 from npubridge.lowering import Shapes, model_inputs, name_ops
-from npubridge.pipeline.compilation import Compiled, compile, input_spec, output_specs
+from npubridge.pipeline.compilation import Compiled, compile
 from npubridge.pipeline.graphs import as_model, lower_model
+from npubridge.pipeline.specs import input_spec, output_specs
 
 if TYPE_CHECKING:
     from npubridge.targets import Profile

@@ -14,15 +14,8 @@ from npubridge.bundle.manifest import StrPath
 from npubridge.errors import BackendError, UsageError
 from npubridge.ir import DType, Graph, Node, Value
 from npubridge.ir.ops.quantisation import WIDE_OPSET, Dequantize, Quantize
-from npubridge.passes.precision import (
-    FLOAT_MARK,
-    drop_quantisation,
-    expand_on_load,
-    guard_products,
-    is_quantised,
-    spell_partial_groups,
-    unquantise_marked,
-)
+from npubridge.passes.precision import FLOAT_MARK, drop_quantisation, is_quantised, unquantise_marked
+from npubridge.passes.quantised_forms import expand_on_load, guard_products, spell_partial_groups
 from npubridge.pipeline.op_configs import MIXED_PRECISION_VARIABLE, OpConfig, read_op_config
 
 if TYPE_CHECKING:

@@ -15,10 +15,10 @@ from npubridge.bundle.manifest import StrPath
 from npubridge.errors import UsageError
 from npubridge.frontend import Model
 from npubridge.lowering.registry import BUILTIN, ENTRY_POINT_GROUP, registry
-from npubridge.pipeline.compilation import input_specs, output_specs
 from npubridge.pipeline.graphs import as_model
 from npubridge.pipeline.op_configs import MIXED_PRECISION_VARIABLE, PARTITION_VARIABLE, read_op_config
 from npubridge.pipeline.precision import PrecisionRequest
+from npubridge.pipeline.specs import input_specs, output_specs
 from npubridge.predictor.calibration import Sample, write_fitted
 from npubridge.predictor.snapshot import detached, digest, model_digest, with_file_contents
 from npubridge.runtime import BackendConfig

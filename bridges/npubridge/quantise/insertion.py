@@ -5,14 +5,11 @@ from __future__ import annotations
 from collections.abc import Mapping
 
 from npubridge.ir import Activation, ActivationMode, Builder, Descriptor, DType, Graph, Node, Quantisation, Value
-from npubridge.ir.ops.convolution import Convolution, Deconvolution
-from npubridge.ir.ops.linear import FullyConnection
 from npubridge.ir.ops.quantisation import Dequantize, Quantize, dequantised, quantised_weight, round_trip
+from npubridge.passes.layer import LayerOp
 from npubridge.quantise import weights
 from npubridge.quantise.rounding import Moments
 from npubridge.quantise.scales import Scales, only_moves
-
-LAYERS = (Convolution, Deconvolution, FullyConnection)
 
 
 def is_activation(x: Value) -> bool:
@@ -44,9 +41,8 @@ class Insertion:
         return self.copies.get(x, x)
 
     def _copy(self, node: Node, operands: list[Value]) -> list[Value]:
-        results = [Value(y.descriptor, y.name) for y in node.outputs]
-        self._g.nodes.append(Node(node.op, operands, list(results), node.origins))
-        return results
+        self._g.nodes.append(copy := node.copy(operands))
+        return copy.outputs
 
     def _already_rounded(self, y: Value) -> Value | None:
         """The model's own round trip to `y`, in the scheme's type, if it borders on an integer op."""
@@ -97,7 +93,7 @@ class Insertion:
         self, node: Node, operands: list[Value], dtype: DType, x_scale: float, moments: Moments | None
     ) -> list[Value]:
         g, scheme = self._g, self._scales.scheme
-        if isinstance(node.op, LAYERS):
+        if isinstance(node.op, LayerOp):
             return [operands[0], *weights.layer_constants(g, node, scheme, x_scale, moments)]
         symmetric = scheme.symmetric_activations
         return [

@@ -19,10 +19,13 @@ from npubridge.ir.ops.quantisation import quantised_weight
 from npubridge.ir.ops.reduce import Reduce, ReduceMode
 from npubridge.ir.ops.resize import Resize
 from npubridge.ir.ops.shaping import Permute, Reshape, Squeeze, Unsqueeze
+from npubridge.passes.layer import LayerOp
 from npubridge.progress import track
-from npubridge.quantise.insertion import LAYERS, Insertion, is_activation
+from npubridge.quantise.comparison import comparable, errors, tail
+from npubridge.quantise.insertion import Insertion, is_activation
 from npubridge.quantise.rounding import Moments
-from npubridge.quantise.running import Sample, comparable, errors, run, tail
+from npubridge.quantise.running import run
+from npubridge.quantise.samples import Sample
 from npubridge.quantise.scales import MAX_MAGNITUDE, Scales
 from npubridge.quantise.statistics import gather_statistics
 
@@ -48,21 +51,8 @@ _MODES: dict[type, Collection[object]] = {
     Eltwise: {EltwiseMode.ADD, EltwiseMode.SUB, EltwiseMode.MUL},
     Reduce: {ReduceMode.MEAN},
 }
-_KINDS = (
-    *LAYERS,
-    MatMul,
-    Pooling,
-    Softmax,
-    LayerNorm,
-    Concat,
-    Split,
-    Slice,
-    Reshape,
-    Permute,
-    Squeeze,
-    Unsqueeze,
-    Resize,
-)
+_MOVES = Concat | Split | Slice | Reshape | Permute | Squeeze | Unsqueeze
+_KINDS = LayerOp | MatMul | Pooling | Softmax | LayerNorm | Resize | _MOVES
 
 
 class Int8Plan(NamedTuple):
@@ -100,14 +90,14 @@ def _has_integer_form(node: Node) -> bool:
     if not all(y.dtype is DType.FLOAT32 for y in node.outputs) or getattr(op, "log", False):
         return False
     constants = [x for x in node.inputs if x.is_const and x.dtype.is_float]
-    if isinstance(op, (*LAYERS, LayerNorm)):
+    if isinstance(op, LayerOp | LayerNorm):
         x, weight, *bias = node.inputs
-        is_stored = weight.is_const or (isinstance(op, LAYERS) and quantised_weight(weight))
+        is_stored = weight.is_const or (isinstance(op, LayerOp) and quantised_weight(weight))
         if not (is_activation(x) and is_stored and all(each.is_const for each in bias)):
             return False
     elif any(map(quantised_weight, node.inputs)):
         return False
-    limit = np.inf if isinstance(op, LAYERS) else MAX_MAGNITUDE
+    limit = np.inf if isinstance(op, LayerOp) else MAX_MAGNITUDE
     return all(x.size and np.abs(x.array).max() < limit for x in constants)
 
 
@@ -129,7 +119,7 @@ def _sensitive(graph: Graph, nodes: Sequence[Node], scales: Scales, samples: Seq
 
 def _stretches(nodes: Sequence[Node]) -> list[list[Node]]:
     """Runs of nodes that begin with a layer, and hold equally many."""
-    layers = [node for node in nodes if isinstance(node.op, LAYERS)]
+    layers = [node for node in nodes if isinstance(node.op, LayerOp)]
     starts = set(layers[:: -(-len(layers) // MAX_STRETCHES) or 1])
     stretches: list[list[Node]] = []
     for node in nodes:

@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 import math
-from collections import defaultdict
 from typing import TYPE_CHECKING
 
 import numpy as np
 
 from npubridge.ir import Activation, ActivationMode, DType, Graph, Node, Quantisation, Value
+from npubridge.ir.ops.activation import RELUS
 from npubridge.ir.ops.pooling import Pooling, PoolingMode
 from npubridge.ir.ops.quantisation import Quantize, dequantised
 from npubridge.ir.ops.reduce import Reduce, ReduceMode
@@ -43,26 +43,17 @@ def only_moves(node: Node) -> bool:
 class Scales:
     def __init__(self, graph: Graph, scheme: Int8Scheme, statistics: dict[Value, Statistics]) -> None:
         self.scheme, self.statistics = scheme, statistics
-        self.readers: dict[Value, list[Node | None]] = defaultdict(list)  # None is the graph's caller
+        self.readers = graph.readers()
         self._own: dict[Value, Quantisation] = {}
         self._chosen: dict[tuple[Value, DType], Quantisation | None] = {}
-        for node in graph.nodes:
-            for x in node.inputs:
-                self.readers[x].append(node)
-        for y in graph.outputs.values():
-            self.readers[y].append(None)
         for value in self.readers:
             if own := self._stated(value):
                 self._own[value] = own
         for node in reversed(graph.nodes):  # rounding commutes with a relu, so one rounding serves both its sides
-            is_relu = isinstance(node.op, Activation) and node.op.mode in (Mode.RELU, Mode.RELU_CLIPPED)
-            if (
-                is_relu
-                and node.output in self._own
-                and self.readers[x := node.inputs[0]] == [node]
-                and not dequantised(x)
-            ):
-                self._own[x] = self._own[node.output]
+            if _applies(node, *RELUS) and node.output in self._own:
+                (x,) = node.inputs
+                if self.readers[x] == [node] and not dequantised(x):
+                    self._own[x] = self._own[node.output]
         if not statistics:
             self._infer(graph)
 
@@ -104,13 +95,11 @@ class Scales:
         for node in graph.nodes:
             source = self._own.get(node.inputs[0]) if node.inputs else None
             is_mean = isinstance(node.op, Pooling) or (isinstance(node.op, Reduce) and node.op.mode is ReduceMode.MEAN)
-            is_gate = isinstance(node.op, Activation) and node.op.mode in (Mode.SIGMOID, Mode.HARD_SIGMOID, Mode.TANH)
-            shrinks = isinstance(node.op, Activation) and node.op.mode in (
-                Mode.RELU,
-                Mode.RELU_CLIPPED,
-                Mode.HARD_SWISH,
-            )
-            if bound := self._cover(-1, 1) if is_gate else source if only_moves(node) or is_mean or shrinks else None:
+            never_grows = only_moves(node) or is_mean or _applies(node, *RELUS, Mode.HARD_SWISH)
+            bound = source if never_grows else None
+            if _applies(node, Mode.SIGMOID, Mode.HARD_SIGMOID, Mode.TANH):
+                bound = self._cover(-1, 1)
+            if bound:
                 self._own.update((y, bound) for y in node.outputs if y not in self._own)
         for node in reversed(graph.nodes):
             if isinstance(node.op, Activation) and len(self.readers[x := node.inputs[0]]) == 1 and x not in self._own:
@@ -122,6 +111,10 @@ class Scales:
 
     def _cover(self, low: float, high: float) -> Quantisation:
         return covering(low, high, self.scheme.activation_dtype, symmetric=self.scheme.symmetric_activations)
+
+
+def _applies(node: Node, *modes: ActivationMode) -> bool:
+    return isinstance(node.op, Activation) and node.op.mode in modes
 
 
 def _unsaturated(op: Activation) -> Range:

@@ -9,7 +9,8 @@ import numpy as np
 from npubridge.ir import Array, Graph, Value
 from npubridge.progress import track
 from npubridge.quantise.rounding import Moments
-from npubridge.quantise.running import Sample, run
+from npubridge.quantise.running import run
+from npubridge.quantise.samples import Sample
 
 Range = tuple[float, float]
 KEPT_ELEMENTS = 1 << 17  # of each tensor, over all samples

@@ -27,9 +27,7 @@ class Fact(NamedTuple):
 
     kind: type  # bool, float (any number), str or an Enum
     read: Callable[[Node], Sequence[Observed]]
-    reads_contents: bool = (
-        False  # of a constant or of earlier nodes, so that the answer does not follow from the descriptors
-    )
+    reads_contents: bool = False  # of a constant or of earlier nodes: the descriptors do not settle it
 
 
 def _magnitude(x: Value) -> list[float]:

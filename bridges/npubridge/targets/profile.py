@@ -119,8 +119,7 @@ class Profile(Struct, frozen=True, eq=False, kw_only=True):
 
 def _with_real_weights(node: Node) -> Node:
     """To a device, a quantised weight is a constant."""
-    operands = [real_weight(x) or x for x in node.inputs]
-    return Node(node.op, operands, [Value(y.descriptor) for y in node.outputs], node.origins)
+    return node.copy([real_weight(x) or x for x in node.inputs])
 
 
 def _unfit_shapes(values: list[Value]) -> list[Rejection]:

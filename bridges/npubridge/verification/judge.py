@@ -12,11 +12,12 @@ from npubridge.ir import Array, DType, Node, Value
 from npubridge.ir.ops.generation import Random
 from npubridge.ir.ops.quantisation import Dequantize, Quantize
 from npubridge.verification.engines import Engine, chained, in_batches, plain_cpu
+from npubridge.verification.gaps import measure, saturated
 from npubridge.verification.layers import Layers, decides, op_names
 from npubridge.verification.results import Comparison, Verdict
 from npubridge.verification.rounding import Unsteadiness, unsteadiness
 from npubridge.verification.store import Tensors
-from npubridge.verification.tolerances import Limit, Tolerance, measure, saturated
+from npubridge.verification.tolerances import Limit, Tolerance
 
 Starts = Mapping[Value, str]
 DETECTION_COLUMNS = 6
@@ -65,11 +66,8 @@ class Judge:
         causes = self._causes(trace(), tied)
         untraced = [each for each in found if each.tensor not in causes]
         judged = {each.tensor: each for each in self._excuse_rounding(untraced, outputs, self._layers.starts(()))}
-        if (
-            engine
-            and not self._faulty
-            and (unplaced := [each for each in judged.values() if each.verdict == "differs"])
-        ):
+        unplaced = [each for each in judged.values() if each.verdict == "differs"]
+        if engine and unplaced and not self._faulty:
             judged[unplaced[0].tensor] = self._narrow_down(unplaced[0], engine)
         return [judged.get(each.tensor) or _with_cause(each, causes[each.tensor]) for each in found]
 
@@ -148,14 +146,10 @@ class Judge:
         expected, value = self._reference[name], self._layers.tensors[name]
         if _is_halved(expected, value) and name not in self._layers.graph.outputs:
             got = got.astype(expected.dtype)
-        producer = value.producer
-        if (
-            producer
-            and isinstance(producer.op, Quantize)
-            and (got.shape, got.dtype) == (expected.shape, expected.dtype)
-        ):
-            real = Dequantize(producer.op.quantisation).real
-            return real(got), real(expected), max(producer.op.quantisation.scales)
+        op = value.producer.op if value.producer else None
+        if isinstance(op, Quantize) and (got.shape, got.dtype) == (expected.shape, expected.dtype):
+            real = Dequantize(op.quantisation).real
+            return real(got), real(expected), max(op.quantisation.scales)
         if self._tolerance.arithmetic == "fp16" and name not in self._layers.graph.outputs:
             return saturated(got), saturated(expected), 0.0
         return got, expected, 0.0

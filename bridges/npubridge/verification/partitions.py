@@ -14,7 +14,7 @@ from npubridge import emit
 from npubridge.ir import Array, Graph, Value
 from npubridge.ir.ops.quantisation import Quantize, dequantised
 from npubridge.pipeline import Compiled
-from npubridge.pipeline.compilation import input_specs
+from npubridge.pipeline.specs import input_specs
 from npubridge.runtime import BackendConfig, Runner, cpu_session, parse_backend_config, repack
 from npubridge.runtime.runner import open_backend
 from npubridge.verification.engines import Engine, on_backend, plain_cpu
@@ -58,7 +58,7 @@ def bundle_files(
             if subgraph.place == "npu":
                 engine = on_backend(device, compiled.opset, native_half)
             else:
-                engine = Engine(cpu_session, max(compiled.opset, emit.DEFAULT_OPSET), native_half)
+                engine = Engine(cpu_session, compiled.opset_on("host"), native_half)
             # An accelerator may compute in fp16 whatever the file says, as Qualcomm's does.
             tolerance = loosest(kernel_tolerance(subgraph.graph), FP32 if info.backend == "cpu" else FP16)
             name = f"{Path(info.file).stem} on {info.backend}"

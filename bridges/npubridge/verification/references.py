@@ -21,6 +21,7 @@ from npubridge.frontend.files import Disk
 from npubridge.frontend.kinds import Kind, identify
 from npubridge.ir import Array
 from npubridge.lowering import name_ops
+from npubridge.lowering.names import stable_outputs
 from npubridge.verification.store import Store, Tensors, batches
 
 WORKER = Path(__file__).with_name("paddle_worker.py")
@@ -72,7 +73,7 @@ def _taps(program: Program, into: Store, wanted: Collection[str]) -> dict[str, t
     """Where Paddle finds each tensor: the op's position, then the variable, or in Paddle 3 the result and its item."""
     taps = {}
     for position, (op, origin) in enumerate(zip(program.blocks[0].ops, name_ops(program), strict=True)):
-        stable = dict(zip(dict.fromkeys(op.output_names()), origin.outputs, strict=False))
+        stable = stable_outputs(op, origin)
         for result, variables in enumerate(op.outputs.values()):
             for item, variable in enumerate(variables):
                 if (name := stable[variable]) in wanted and name not in program.output_names:

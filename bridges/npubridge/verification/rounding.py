@@ -10,8 +10,9 @@ import numpy as np
 from npubridge.errors import BackendError
 from npubridge.ir import Array
 from npubridge.verification.engines import Piece
+from npubridge.verification.gaps import SMALLEST_SCALE, Gap, measure, spread
 from npubridge.verification.store import Tensors
-from npubridge.verification.tolerances import SMALLEST_SCALE, Gap, Limit, measure, spread
+from npubridge.verification.tolerances import Limit
 
 RANDOM_NUDGES = 6
 

@@ -49,10 +49,9 @@ def _with_sizes(model: Model, fixed: Shapes, outputs: list[str]) -> Graph:
     guesses = dict.fromkeys(tuple(_guess(x, sides) for x in inputs) for sides in IMAGE_SIZES)
     refusals = []
     for guess in guesses:
+        by_name = {x.name or "": shape for x, shape in zip(inputs, guess, strict=True)}
         try:
-            return lowering.lower(
-                model, {x.name or "": s for x, s in zip(inputs, guess, strict=True)}, outputs=outputs
-            ).graph
+            return lowering.lower(model, by_name, outputs=outputs).graph
         except BridgeError as refusal:
             refusals.append(refusal)
     lowering.lower(model, fixed, outputs=outputs)  # an error that no size would mend is raised as it is

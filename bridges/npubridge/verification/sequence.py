@@ -17,9 +17,10 @@ from npubridge.frontend import Model
 from npubridge.ir import Array, Graph
 from npubridge.lowering import Shapes, model_inputs
 from npubridge.passes.legalise import legalise
+from npubridge.passes.precision import is_quantised
 from npubridge.pipeline import Compiled, compile, lower_model
-from npubridge.pipeline.compilation import input_spec, output_specs
 from npubridge.pipeline.graphs import as_model, optimised_graph
+from npubridge.pipeline.specs import input_spec, output_specs
 from npubridge.runtime import BackendConfig, check_inputs, parse_backend_config, read_arrays, read_inputs, repack
 from npubridge.verification.judge import Judge
 from npubridge.verification.layers import Layers
@@ -29,14 +30,7 @@ from npubridge.verification.results import Stage, Verification, tied
 from npubridge.verification.seeded_inputs import seeded_inputs
 from npubridge.verification.stages import Progression
 from npubridge.verification.store import Tensors
-from npubridge.verification.tolerances import (
-    FP16,
-    INT8,
-    UserLimits,
-    float_tolerance,
-    has_quantised_activations,
-    loosest,
-)
+from npubridge.verification.tolerances import FP16, INT8, UserLimits, float_tolerance, loosest
 
 if TYPE_CHECKING:
     from npubridge.targets import Profile
@@ -151,9 +145,7 @@ def _check_rewrites(
 ) -> None:
     exact, precision = float_tolerance(optimised), options.get("precision")
     # A model's own quantisation is dropped, or recast in the target's scheme.
-    is_recast = has_quantised_activations(optimised) and (
-        compiled or precision or options.get("mixed_precision_config")
-    )
+    is_recast = is_quantised(optimised) and (compiled or precision or options.get("mixed_precision_config"))
     lossy = INT8 if precision == "int8" or is_recast else FP16 if precision == "fp16" else None
     way.advance("passes", optimised if compiled or lossy else final, exact)
     if compiled and lossy:

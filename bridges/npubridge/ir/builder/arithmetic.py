@@ -57,7 +57,7 @@ class Arithmetic(BuilderCore):
         return self.binary(Compare(CompareMode(mode)), a, b)
 
     def logical(self, mode: LogicalMode | str, *operands: Value) -> Value:
-        """ "and", "or" or "xor" of two boolean tensors, or "not" of one."""
+        """The "and", "or" or "xor" of two boolean tensors, or the "not" of one."""
         return self.apply(Logical(LogicalMode(mode)), *operands)
 
     def select(self, condition: Value, if_true: Term, if_false: Term) -> Value:

@@ -25,3 +25,7 @@ class Builder(Quantised):
         if b.rank == 1:
             return self.squeeze(self.matmul(a, self.unsqueeze(b, [1])), [-1])
         return self.apply(MatMul(), a, b)
+
+    def matmul_along(self, x: Value, axis: int, matrix: Value) -> Value:
+        """The product of each line of `x` along `axis` with `matrix`."""
+        return self.move_axis(self.matmul(self.move_axis(x, axis, -1), matrix), -1, axis)

@@ -38,12 +38,11 @@ class Quantised(Tensors):
     def quantize(self, x: Value, scales: Array, axis: int | None, top: int, *, ties_away: bool) -> Value:
         """Integers up to `top`: from `-top` with ties away from zero, or from `-top - 1` with ties to even."""
         stored = scales.astype(np.float32)
-        stored = np.where(
-            stored > scales, np.nextafter(stored, np.float32(0)), stored
-        )  # keeps a tie from rounding down
+        # A scale that was rounded up would make a tie round down.
+        stored = np.where(stored > scales, np.nextafter(stored, np.float32(0)), stored)
         if ties_away:  # ONNX rounds ties to even, so the scale gives way by two units in its last place
             stored *= np.float32(1 - 2**-22)
-        quantisation = Quantisation.symmetric(stored, axis, DType.INT8 if top < 128 else DType.INT16)
+        quantisation = Quantisation.symmetric(stored, axis, _dtype_reaching(top))
         limits = (-top if ties_away else -top - 1, top)
         return self.apply(Quantize(quantisation, None if limits == quantisation.limits else limits), x)
 
@@ -66,8 +65,12 @@ class Quantised(Tensors):
     def observe(self, x: Value, scale: float, top: int = 127) -> None:
         """Note the scale that an observer found for `x`. It changes no result."""
         if x.dtype.is_float and not x.is_const and not x.descriptor.quantisation and _SMALLEST_SCALE < scale < np.inf:
-            observed = Quantisation.symmetric(np.array(scale), None, DType.INT8 if top < 128 else DType.INT16)
+            observed = Quantisation.symmetric(np.array(scale), None, _dtype_reaching(top))
             x.descriptor = replace(x.descriptor, quantisation=observed)
+
+
+def _dtype_reaching(top: int) -> DType:
+    return DType.INT8 if top < 128 else DType.INT16
 
 
 def _same_axis(x: Value, axis: int, reshaped: Value) -> int | None:

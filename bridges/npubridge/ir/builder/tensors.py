@@ -11,6 +11,7 @@ from npubridge.ir.builder.core import Number
 from npubridge.ir.dtypes import DType
 from npubridge.ir.graph import Value
 from npubridge.ir.ops.generation import Expand, Range, Tile
+from npubridge.ir.ops.indexed import NonZero
 from npubridge.ir.ops.pieces import Concat, Gather, Pad, PadMode, Slice, Split
 from npubridge.ir.ops.shaping import Permute, Reshape, ShapeOf, Squeeze, Unsqueeze
 from npubridge.ir.shapes import normalise_axis
@@ -103,6 +104,10 @@ class Tensors(Arithmetic):
         """numpy's `take`: the axes of `indices` take the place of `axis`."""
         indices = indices if isinstance(indices, Value) else self.const(indices, DType.INT64)
         return self.apply(Gather(normalise_axis(axis, x.rank)), x, indices)
+
+    def where_true(self, mask: Value) -> Value:
+        """The positions at which a vector is true."""
+        return self.squeeze(self.apply(NonZero(), mask), [0])
 
     def pad(self, x: Value, before: Sizes, after: Sizes, mode: PadMode | str = "constant", fill: Term = 0) -> Value:
         """`before` and `after` have an amount for every axis."""

@@ -9,7 +9,7 @@ from msgspec import Struct
 from npubridge.errors import ShapeError, UnsupportedError
 from npubridge.ir.builder import Builder
 from npubridge.ir.graph import Value
-from npubridge.ir.ops.indexed import NonZero, ScatterND
+from npubridge.ir.ops.indexed import ScatterND
 from npubridge.ir.shapes import normalise_axis
 
 
@@ -79,7 +79,7 @@ class TensorArray(Struct, frozen=True, eq=False):
         if axis not in self.sizes:
             return joined
         is_real = g.compare(g.range(0, g.dim(items, axis + 1)), "<", g.unsqueeze(self.sizes[axis], [1]))
-        return g.gather(joined, g.squeeze(g.apply(NonZero(), g.flatten(is_real)), [0]), axis)
+        return g.gather(joined, g.where_true(g.flatten(is_real)), axis)
 
     def _trimmed(self, g: Builder, axes: Collection[int]) -> Value:
         """The items without padding on these axes, where all have the size of the first."""

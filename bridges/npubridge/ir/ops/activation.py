@@ -51,6 +51,7 @@ class ActivationMode(IntEnum):
 
 _SYNONYMS = {"relu6": "relu_clipped", "brelu": "clip", "silu": "swish"}
 Mode = ActivationMode
+RELUS = (Mode.RELU, Mode.RELU_CLIPPED)
 erf = np.vectorize(math.erf, otypes=[np.float64])
 GELU_CUBIC, GELU_SCALE = 0.044715, math.sqrt(2 / math.pi)
 

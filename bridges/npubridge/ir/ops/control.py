@@ -4,6 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
+from msgspec.structs import astuple
+
 from npubridge.ir import shapes
 from npubridge.ir.descriptor import Descriptor
 from npubridge.ir.dtypes import DType
@@ -20,6 +22,10 @@ class ControlFlow(Operator, frozen=True):
         return self.results
 
     @property
+    def bodies(self) -> tuple[Graph, ...]:
+        return tuple(field for field in astuple(self) if isinstance(field, Graph))
+
+    @property
     def dtypes(self) -> list[DType]:
         return [result.dtype for result in self.results]
 
@@ -30,10 +36,6 @@ class If(ControlFlow, frozen=True):
     then: Graph
     otherwise: Graph
 
-    @property
-    def bodies(self) -> tuple[Graph, ...]:
-        return self.then, self.otherwise
-
     def to_onnx(self, w: OnnxWriter, condition: Value, *outer: Value) -> Sequence[Operand]:
         then, otherwise = (w.body(graph, outer) for graph in self.bodies)
         return w.add_many("If", [condition], self.dtypes, then_branch=then, else_branch=otherwise)
@@ -43,10 +45,6 @@ class Loop(ControlFlow, frozen=True):
     """Takes a condition and a state. While the condition holds, `body` makes the next of both from the state."""
 
     body: Graph
-
-    @property
-    def bodies(self) -> tuple[Graph, ...]:
-        return (self.body,)
 
     def to_onnx(self, w: OnnxWriter, condition: Value, *operands: Value) -> Sequence[Operand]:
         state, outer = operands[: len(self.results)], operands[len(self.results) :]
@@ -64,10 +62,6 @@ class Scan(ControlFlow, frozen=True):
     body: Graph
     sequences: int
     backwards: bool = False
-
-    @property
-    def bodies(self) -> tuple[Graph, ...]:
-        return (self.body,)
 
     def to_onnx(self, w: OnnxWriter, *operands: Value) -> Sequence[Operand]:
         count = len(self.results) - 1 + self.sequences

@@ -21,10 +21,6 @@ class BoxSelection(ControlFlow, frozen=True):
 
     body: Graph
 
-    @property
-    def bodies(self) -> tuple[Graph, ...]:
-        return (self.body,)
-
     def to_onnx(self, w: OnnxWriter, *operands: Value) -> Sequence[Operand]:
         return w.inline(self.body, operands)
 

@@ -12,18 +12,13 @@ from npubridge.ir import shapes
 from npubridge.ir.descriptor import Descriptor
 from npubridge.ir.dtypes import Array, DType
 from npubridge.ir.graph import Value
-from npubridge.ir.operator import OnnxWriter, Operand, Operator, common_dtype, require_rank
+from npubridge.ir.operator import OnnxWriter, Operand, Operator, common_dtype, require_integers, require_rank
 from npubridge.ir.shapes import Shape
-
-
-def _require_integers(indices: Value) -> None:
-    if not indices.dtype.is_integer:
-        raise ShapeError(f"indices must be integers, not {indices.dtype}")
 
 
 def _addressed(x: Value, indices: Value) -> Shape:
     """The shape of what the coordinates on the last axis of `indices` pick out of `x`."""
-    _require_integers(indices)
+    require_integers(indices)
     depth = shapes.static(indices.shape[-1:])
     if not depth or not 1 <= depth[0] <= x.rank:
         raise ShapeError(f"{indices.descriptor} does not hold coordinates in {x.descriptor}")
@@ -62,7 +57,7 @@ class GatherElements(Operator, frozen=True):
     axis: int
 
     def infer(self, x: Value, indices: Value) -> Descriptor:
-        _require_integers(indices)
+        require_integers(indices)
         require_rank(indices, x.rank)
         return Descriptor(indices.shape, x.dtype)
 
@@ -105,8 +100,7 @@ class ScatterND(Operator, frozen=True):
     def infer(self, x: Value, indices: Value, updates: Value) -> Descriptor:
         addressed = _addressed(x, indices)
         require_rank(updates, len(addressed))
-        for wanted, given in zip(addressed, updates.shape, strict=True):
-            shapes.merge(wanted, given)
+        shapes.require_equal(addressed, updates.shape)
         return Descriptor(x.shape, common_dtype(x, updates))
 
     def evaluate(self, x: Array, indices: Array, updates: Array) -> Any:
@@ -123,11 +117,10 @@ class ScatterElements(Operator, frozen=True):
     mode: ScatterMode = ScatterMode.REPLACE
 
     def infer(self, x: Value, indices: Value, updates: Value) -> Descriptor:
-        _require_integers(indices)
+        require_integers(indices)
         require_rank(indices, x.rank)
         require_rank(updates, x.rank)
-        for wanted, given in zip(indices.shape, updates.shape, strict=True):
-            shapes.merge(wanted, given)
+        shapes.require_equal(indices.shape, updates.shape)
         return Descriptor(x.shape, common_dtype(x, updates))
 
     def evaluate(self, x: Array, indices: Array, updates: Array) -> Any:

@@ -14,7 +14,7 @@ from npubridge.ir import shapes
 from npubridge.ir.descriptor import Descriptor
 from npubridge.ir.dtypes import Array
 from npubridge.ir.graph import Value
-from npubridge.ir.operator import OnnxWriter, Operand, Operator, common_dtype, require_rank
+from npubridge.ir.operator import OnnxWriter, Operand, Operator, common_dtype, require_integers, require_rank
 from npubridge.ir.shapes import Dim
 
 if TYPE_CHECKING:
@@ -137,8 +137,7 @@ class Gather(Operator, frozen=True):
     axis: int
 
     def infer(self, x: Value, indices: Value) -> Descriptor:
-        if not indices.dtype.is_integer:
-            raise ShapeError(f"indices must be integers, not {indices.dtype}")
+        require_integers(indices)
         return Descriptor((*x.shape[: self.axis], *indices.shape, *x.shape[self.axis + 1 :]), x.dtype)
 
     def evaluate(self, x: Array, indices: Array) -> Any:

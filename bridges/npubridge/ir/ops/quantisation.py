@@ -10,13 +10,12 @@ from npubridge.ir.descriptor import Descriptor, Quantisation
 from npubridge.ir.dtypes import Array, DType
 from npubridge.ir.graph import Deferred, Node, Value
 from npubridge.ir.operator import OnnxWriter, Operand, Operator
-from npubridge.ir.ops.activation import Activation, ActivationMode
+from npubridge.ir.ops.activation import RELUS, Activation
 from npubridge.ir.ops.convolution import Convolution, Deconvolution
 from npubridge.ir.ops.linear import FullyConnection
 
 PER_AXIS_OPSET = 13
 WIDE_OPSET = 21  # the first with 16-bit integers
-_RELUS = (ActivationMode.RELU, ActivationMode.RELU_CLIPPED)
 
 
 class Quantize(Operator, frozen=True):
@@ -34,18 +33,19 @@ class Quantize(Operator, frozen=True):
         steps = np.rint(x / scales.astype(np.float64)) + zero_points
         return np.asarray(np.clip(steps, *self.limits or self.quantisation.limits), self.quantisation.dtype.numpy)
 
+    def real_limits(self, rank: int) -> list[Array]:
+        """The lowest and highest numbers that do not saturate, shaped to broadcast over a tensor of this rank."""
+        scales, zero_points = self.quantisation.arrays(rank)
+        return [(limit - zero_points) * scales for limit in self.limits or self.quantisation.limits]
+
     def to_onnx(self, w: OnnxWriter, x: Value) -> Operand:
         q = self.quantisation
         scales, zero_points = q.arrays(x.rank)
         low, high = self.limits or q.limits
         y: Operand = w.add("LeakyRelu", x, alpha=1.0) if _ends_float_layer(x) else x  # an identity that every NPU has
         if (low > q.limits[0] and not _is_rectified(x)) or high < q.limits[1]:
-            bounds = (w.const((limit - zero_points) * scales, x.dtype) for limit in (low, high))
-            y = (
-                w.add("Clip", y, *bounds)
-                if q.axis is None
-                else w.add("Min", w.add("Max", y, next(bounds)), next(bounds))
-            )
+            lowest, highest = (w.const(limit, x.dtype) for limit in self.real_limits(x.rank))
+            y = w.add("Clip", y, lowest, highest) if q.axis is None else w.add("Min", w.add("Max", y, lowest), highest)
         if (q.axis is None or w.opset >= PER_AXIS_OPSET) and (q.dtype.itemsize == 1 or w.opset >= WIDE_OPSET):
             parameters = w.const(_flat(scales), x.dtype), w.const(_flat(zero_points), q.dtype)
             return w.add("QuantizeLinear", y, *parameters, dtype=q.dtype, axis=q.axis)
@@ -118,7 +118,7 @@ def _flat(parameter: Array) -> Array:
 def _is_rectified(x: Value) -> bool:
     op = x.producer and x.producer.op
     activation = op if isinstance(op, Activation) else getattr(op, "activation", None)
-    return activation is not None and activation.mode in _RELUS
+    return activation is not None and activation.mode in RELUS
 
 
 def _ends_float_layer(x: Value) -> bool:

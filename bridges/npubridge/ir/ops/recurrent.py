@@ -50,8 +50,7 @@ class Recurrent(Operator, frozen=True):
             raise ShapeError(f"its weights and biases must have {rows} rows for a hidden size of {hidden}")
         shapes.merge(features, weight.shape[2])
         for state in states:
-            for given, wanted in zip(state.shape, (directions, batch, hidden), strict=True):
-                shapes.merge(given, wanted)
+            shapes.require_equal(state.shape, (directions, batch, hidden))
         dtype = common_dtype(x, weight, recurrence, bias, *states)
         last = Descriptor((directions, batch, hidden), dtype)
         return [Descriptor((steps, *last.shape), dtype), *[last] * len(states)]

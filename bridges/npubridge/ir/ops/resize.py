@@ -11,6 +11,8 @@ from npubridge.ir.dtypes import DType
 from npubridge.ir.graph import Value
 from npubridge.ir.operator import OnnxWriter, Operand, Operator, require_rank
 
+CUBIC_A = -0.75  # the parameter of Keys's cubic, in both Paddle and ONNX
+
 
 class ResizeMode(StrEnum):
     NEAREST = auto()

@@ -22,7 +22,13 @@ class Window(Struct, frozen=True):
 
     @staticmethod
     def plain(rank: int = 2) -> Window:
-        return Window((1,) * rank, (1,) * rank, (0,) * rank, (0,) * rank)
+        return Window.strided((1,) * rank)
+
+    @staticmethod
+    def strided(strides: Sequence[int]) -> Window:
+        """Without dilation or padding."""
+        rank = len(strides)
+        return Window(tuple(strides), (1,) * rank, (0,) * rank, (0,) * rank)
 
     def __post_init__(self) -> None:
         rank = len(self.strides)
@@ -38,6 +44,9 @@ class Window(Struct, frozen=True):
     @property
     def is_padded(self) -> bool:
         return any(self.before + self.after)
+
+    def unpadded(self) -> Window:
+        return Window(self.strides, self.dilations, (0,) * self.rank, (0,) * self.rank)
 
     def reach(self, kernel: Sequence[int]) -> list[int]:
         """How far the dilated kernel spans."""

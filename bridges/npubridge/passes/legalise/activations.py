@@ -18,9 +18,9 @@ from npubridge.passes.rewrite import Rewriter, Rules
 
 def unfused(g: Rewriter, node: Node) -> Value | None:
     op: Any = node.op
-    return (
-        None if op.activation is None else g.apply(op.activation, g.apply(replace(op, activation=None), *node.inputs))
-    )
+    if op.activation is None:
+        return None
+    return g.apply(op.activation, g.apply(replace(op, activation=None), *node.inputs))
 
 
 def _relu(g: Builder, x: Value) -> Value:

@@ -4,13 +4,24 @@ from __future__ import annotations
 
 import math
 
-from npubridge.ir import Array, Builder, Value, shapes
+from npubridge.ir import Array, Builder, Node, Value, shapes
 
 MAX_TABLE = 1 << 22  # elements of a constant that a rewrite makes up; past it, the node is better left on the host
 
 
 def sizes(x: Value) -> tuple[int, ...]:
     return shapes.static(x.shape)
+
+
+def aligned(x: Value, rank: int) -> tuple[int, ...]:
+    """The sizes of `x` as broadcasting to this rank sees them."""
+    return (1,) * (rank - x.rank) + sizes(x)
+
+
+def growth(node: Node) -> list[int]:
+    """How many whole times the first operand fits into the result, along each of its axes."""
+    pairs = zip(aligned(node.inputs[0], node.output.rank), sizes(node.output), strict=True)
+    return [after // before for before, after in pairs]
 
 
 def fits_a_table(*shape: int) -> bool:
@@ -28,6 +39,5 @@ def mix_along(g: Builder, x: Value, axis: int, weights: Array) -> Value:
     if x.rank > 4:
         mixed = mix_along(g, g.reshape(x, [1, *around(x, axis, axis + 1)]), 2, weights)
         return g.reshape(mixed, [*sizes(x)[:axis], len(weights), *sizes(x)[axis + 1 :]])
-    if axis == x.rank - 1:
-        return g.matmul(x, g.const(weights.T, x.dtype))
-    return g.move_axis(g.matmul(g.move_axis(x, axis, -1), g.const(weights.T, x.dtype)), -1, axis)
+    matrix = g.const(weights.T, x.dtype)
+    return g.matmul(x, matrix) if axis == x.rank - 1 else g.matmul_along(x, axis, matrix)

@@ -10,27 +10,26 @@ from npubridge.ir import Node, Value
 from npubridge.ir.ops.generation import Expand, Tile
 from npubridge.ir.ops.pieces import Gather, Slice, Split
 from npubridge.ir.ops.resize import DepthToSpace
-from npubridge.passes.legalise.axes import fits_a_table, sizes
+from npubridge.passes.legalise.axes import fits_a_table, growth, sizes
 from npubridge.passes.rewrite import Rewriter, Rules
 
 MAX_PIECES = 64  # of a concatenation that stands for one op
 
 
 def expand_as_tile(g: Rewriter, node: Node) -> Value:
-    shape, x = sizes(node.output), node.inputs[0]
-    x = g.unsqueeze(x, range(len(shape) - x.rank))
-    return g.tile(x, [after // before for before, after in zip(sizes(x), shape, strict=True)])
+    x = node.inputs[0]
+    return g.tile(g.unsqueeze(x, range(node.output.rank - x.rank)), growth(node))
 
 
 def expand_as_product(g: Rewriter, node: Node) -> Value | None:
     x = node.inputs[0]
-    repeats = np.floor_divide(sizes(node.output), (1,) * (node.output.rank - x.rank) + sizes(x))
+    repeats = growth(node)
     return g.mul(x, g.const(np.ones(repeats), x.dtype)) if x.dtype.is_float and fits_a_table(*repeats) else None
 
 
 def tile_as_concat(g: Rewriter, node: Node) -> Value | None:
     x = node.inputs[0]
-    repeats = [after // before for before, after in zip(sizes(x), sizes(node.output), strict=True)]
+    repeats = growth(node)
     if max(repeats, default=1) > MAX_PIECES:
         return None
     for axis, count in enumerate(repeats):

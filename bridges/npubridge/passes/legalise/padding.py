@@ -53,11 +53,11 @@ def border_as_concat(g: Rewriter, node: Node) -> Value | None:
 def convolution_of_a_framed_image(g: Rewriter, node: Node) -> Value | None:
     """Not by a `Pad`, which ONNX Runtime would fold back into the convolution."""
     op, (x, *weights) = cast(Convolution, node.op), node.inputs
-    window, none = op.window, (0,) * op.window.rank
+    window = op.window
     if not window.is_padded:
         return None
     framed = _framed(g, x, zip(range(2, x.rank), window.before, window.after, strict=True), g.const(0, x.dtype))
-    return g.apply(replace(op, window=replace(window, before=none, after=none)), framed, *weights)
+    return g.apply(replace(op, window=window.unpadded()), framed, *weights)
 
 
 RULES: Rules = [(Pad, fill_as_concat), (Pad, border_as_concat)]

@@ -83,9 +83,7 @@ def padding_beforehand(g: Rewriter, node: Node) -> Value | None:
     if op.mode is not PoolingMode.MAX or op.ceil_mode or not op.window.is_padded:
         return None
     padded = g.pad(x, (0, 0, *op.window.before), (0, 0, *op.window.after), "edge")
-    return g.apply(
-        Pooling(op.mode, op.kernel, replace(Window.plain(op.window.rank), strides=op.window.strides)), padded
-    )
+    return g.apply(Pooling(op.mode, op.kernel, Window.strided(op.window.strides)), padded)
 
 
 def axis_by_axis(g: Rewriter, node: Node) -> Value | None:

@@ -24,7 +24,7 @@ from npubridge.ir.ops.pieces import Concat, Gather, Pad, Slice, Split
 from npubridge.ir.ops.ranking import ArgReduce, TopK
 from npubridge.ir.ops.reduce import CumSum, Reduce
 from npubridge.ir.ops.shaping import Permute, Reshape
-from npubridge.passes.legalise.axes import around, sizes
+from npubridge.passes.legalise.axes import aligned, around, sizes
 from npubridge.passes.rewrite import Rewriter, Rules
 
 IMAGE_RANK = 4  # every NPU takes this
@@ -44,10 +44,6 @@ def _image(shape: Sequence[int]) -> list[int]:
     return [*[1] * (IMAGE_RANK - len(shape)), *shape]
 
 
-def _aligned(x: Value, rank: int) -> tuple[int, ...]:
-    return (1,) * (rank - x.rank) + sizes(x)
-
-
 def _broadcast_runs(shape: Sequence[int], operands: list[tuple[int, ...]]) -> list[list[int]]:
     return _runs(shape, [tuple(each[axis] == 1 for each in operands) for axis in range(len(shape))])
 
@@ -59,7 +55,7 @@ def merged_reshape(g: Rewriter, node: Node) -> Value | None:
 
 def elementwise(g: Rewriter, node: Node) -> Value | None:
     shape = sizes(node.output)
-    operands = [_aligned(x, len(shape)) for x in node.inputs]
+    operands = [aligned(x, len(shape)) for x in node.inputs]
     runs = _broadcast_runs(shape, operands)
     if max(len(runs), IMAGE_RANK) == len(shape):
         return None
@@ -118,7 +114,7 @@ def repeat_by_axis(g: Rewriter, node: Node) -> Value | None:
     """For both `Tile` and `Expand`, which is a tiling of axes of size 1."""
     if node.output.rank == IMAGE_RANK:
         return None
-    x = g.reshape(node.inputs[0], _aligned(node.inputs[0], node.output.rank))
+    x = g.reshape(node.inputs[0], aligned(node.inputs[0], node.output.rank))
     for axis, size in enumerate(sizes(node.output)):
         x = _restored(g, g.tile(_column(g, x, axis), [1, 1, size // sizes(x)[axis], 1]), x, axis)
     return x

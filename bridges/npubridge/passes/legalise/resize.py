@@ -8,11 +8,10 @@ import numpy as np
 from msgspec.structs import replace
 
 from npubridge.ir import Array, Node, Value
-from npubridge.ir.ops.resize import Coordinates, Resize, ResizeMode, Rounding
-from npubridge.passes.legalise.axes import fits_a_table, mix_along, sizes
+from npubridge.ir.ops.resize import CUBIC_A, Coordinates, Resize, ResizeMode, Rounding
+from npubridge.passes.legalise.axes import fits_a_table, growth, mix_along, sizes
 from npubridge.passes.rewrite import Rewriter, Rules
 
-_CUBIC = -0.75
 _TIE = 1e-6  # ONNX Runtime takes a position this close to a half for one
 
 
@@ -51,7 +50,7 @@ def _weights(node: Node, axis: int) -> Array:
     if mode is ResizeMode.LINEAR:
         shares = np.maximum(1 - d, 0)
     else:
-        shares = np.where(d <= 1, ((_CUBIC + 2) * d - _CUBIC - 3) * d * d + 1, _CUBIC * (((d - 5) * d + 8) * d - 4))
+        shares = np.where(d <= 1, ((CUBIC_A + 2) * d - CUBIC_A - 3) * d * d + 1, CUBIC_A * (((d - 5) * d + 8) * d - 4))
     weights = np.zeros((len(positions), size))
     np.add.at(weights, (np.arange(len(positions))[:, None], taps.clip(0, size - 1).astype(np.int64)), shares)
     return weights
@@ -80,7 +79,7 @@ def nearest_as_repetition(g: Rewriter, node: Node) -> Value | None:
     x = node.inputs[0]
     if cast(Resize, node.op).mode is not ResizeMode.NEAREST:
         return None
-    factors = [after // before for before, after in zip(sizes(x), sizes(node.output), strict=True)]
+    factors = growth(node)
     for axis in range(2, x.rank):
         if not np.array_equal(_nearest(node, axis), np.arange(sizes(x)[axis]).repeat(factors[axis])):
             return None
