@@ -129,3 +129,11 @@ def test_paddle_gives_each_tensor_of_a_variable_that_is_written_again(tmp_path):
     found = npubridge.verify(model, paddle_python=paddle_python(2))
     assert found.passed
     assert [each.tensor for each in found.stages[0].layers] == ["h#0", "h", "y"]
+
+
+def test_one_output_and_one_plugin_need_no_list(without_paddle, tmp_path):
+    (plugin := tmp_path / "plugin.py").touch()
+    name = npubridge.inspect(DIGITS).ops[-1].inputs[0]
+    found = npubridge.verify(DIGITS, outputs=name, plugins=plugin)
+    assert found.passed
+    assert list(found.graph.outputs) == [name]

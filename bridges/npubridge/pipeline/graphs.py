@@ -27,6 +27,15 @@ def as_model(model: StrPath | Model) -> Model:
     return model if isinstance(model, Model) else frontend.load(model)
 
 
+def output_list(outputs: Sequence[str]) -> list[str]:
+    return [outputs] if isinstance(outputs, str) else list(outputs)
+
+
+def load_plugins(plugins: Sequence[StrPath]) -> None:
+    for plugin in [plugins] if isinstance(plugins, str | PathLike) else plugins:
+        lowering.load_plugin(plugin)
+
+
 def lower_model(model: Model, shapes: Shapes | None = None, **options: Any) -> Graph:
     """The graph that `convert` writes. `options` are those of `GraphOptions`, and those of precision."""
     return converted_graph(model, shapes, **options)[0]
@@ -61,13 +70,11 @@ def optimised_graph(
         raise UsageError(
             f"there is no option {next(iter(unknown))!r} here. Check its spelling, and if it needs a target."
         )
-    outputs = [outputs] if isinstance(outputs, str) else outputs
-    for plugin in [plugins] if isinstance(plugins, str | PathLike) else plugins:
-        lowering.load_plugin(plugin)
+    load_plugins(plugins)
     marks: dict[str, frozenset[str]] = {}
     for mark, config in configs.items():
         for name in lowering.select_ops(model.program, *config) if config.text else ():
             marks[name] = marks.get(name, frozenset()) | {mark}
-    graph = lowering.lower(model, shapes, outputs=outputs, marks=marks).graph
+    graph = lowering.lower(model, shapes, outputs=output_list(outputs), marks=marks).graph
     passes.optimise(graph)
     return graph

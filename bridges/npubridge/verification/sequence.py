@@ -19,7 +19,7 @@ from npubridge.lowering import Shapes, model_inputs
 from npubridge.passes.legalise import legalise
 from npubridge.passes.precision import is_quantised
 from npubridge.pipeline import Compiled, compile, lower_model
-from npubridge.pipeline.graphs import as_model, optimised_graph
+from npubridge.pipeline.graphs import as_model, load_plugins, optimised_graph, output_list
 from npubridge.pipeline.specs import input_spec, output_specs
 from npubridge.runtime import BackendConfig, check_inputs, parse_backend_config, read_arrays, read_inputs, repack
 from npubridge.verification.judge import Judge
@@ -61,9 +61,8 @@ def verify(
     """
     limits = UserLimits(layer_tolerance, tolerance)
     _check_arguments(target, inputs, expected, paddle_python, backend, backend_config, seed)
-    model, outputs = as_model(model), list(options.get("outputs", ()))
-    for plugin in options.get("plugins", ()):
-        lowering.load_plugin(plugin)
+    model, outputs = as_model(model), output_list(options.get("outputs", ()))
+    load_plugins(options.get("plugins", ()))
     feeds = seeded_inputs(model, shapes or {}, outputs, seed) if inputs is None else _read(model, shapes, inputs)
     declared = list(map(input_spec, model_inputs(model.program, shapes or {})))
     inputs_given = [TensorSpec(spec.name, spec.dtype, feeds[spec.name].shape) for spec in declared]
@@ -77,13 +76,12 @@ def verify(
     graph = compiled.partitioning.graph if compiled else lower_model(model, shapes, **options)
     notes: list[str] = []
     with ExitStack() as cleanup:
-        parts = cleanup.enter_context(
-            bundle_files(compiled, backend, backend_config, allow_fallback, notes)
-            if compiled
-            else converted_file(
-                graph, emit.DEFAULT_OPSET if opset is None else opset, options.get("precision") == "fp16"
-            )
-        )
+        if compiled:
+            files = bundle_files(compiled, backend, backend_config, allow_fallback, notes)
+        else:
+            native_half = options.get("precision") == "fp16"
+            files = converted_file(graph, emit.DEFAULT_OPSET if opset is None else opset, native_half)
+        parts = cleanup.enter_context(files)
         way = Progression(model, lowering.lower(model, shapes, outputs=outputs), feeds, limits, cleanup)
         source = _check_converters(way, expected, paddle_python, notes)
         _check_rewrites(way, optimised_graph(model, shapes, {}, outputs=outputs), graph, compiled, options)
