@@ -1,5 +1,7 @@
 """The errors that a user can cause. The command line prints them without a traceback."""
 
+from collections.abc import Sequence
+
 from npubridge.escaping import one_line
 
 
@@ -41,3 +43,8 @@ class BundleError(BridgeError):
 
 class BackendError(BridgeError):
     """A backend is missing, or does not take a partition."""
+
+
+def first_few(names: Sequence[str], most: int) -> str:
+    """A list for a message, such as "a, b and 5 more"."""
+    return ", ".join(names[:most]) + (f" and {len(names) - most} more" if len(names) > most else "")

@@ -14,7 +14,7 @@ from npubridge_converters.boxes import (
     require_one_image,
     with_four_columns,
 )
-from npubridge_converters.priors import cell_positions, width_and_height
+from npubridge_converters.cells import cell_positions, width_and_height
 from npubridge_converters.unary import truncate
 
 UNION_EPSILON = 1e-10

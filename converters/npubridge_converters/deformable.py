@@ -7,8 +7,8 @@ from npubridge.ir.operator import require_rank
 from npubridge.ir.ops.grid_sample import GridMode, GridPadding, GridSample
 from npubridge.ir.ops.window import Window
 from npubridge.lowering import Op, converter
+from npubridge_converters.cells import cell_positions, width_and_height
 from npubridge_converters.convolution import after_convolution, convolution_bias
-from npubridge_converters.priors import cell_positions, width_and_height
 from npubridge_converters.windows import read_window
 
 

@@ -13,7 +13,7 @@ from npubridge_converters.size_lists import with_rank
 _ONEDNN_SCALES = ("scale_x", "scale_y", "scale_out")
 # Paddle-Lite makes `fc` out of another op, whose attributes stay on it without effect.
 _LEFT_ON_FC = ("x_num_col_dims", "y_num_col_dims", "transpose_X", "transpose_Y", "trans_x", "trans_y", "alpha")
-_WEIGHT_PADDING = 4
+_WEIGHT_PADDING = 4  # surplus rows and columns, which keep x86 off a cache stride
 _ANY_AXIS = 9  # for `cross`: the first of size 3
 _EPILOGUES = {"none": None, "relu": ActivationMode.RELU, "gelu": ActivationMode.GELU_TANH}  # cuBLAS approximates
 

@@ -6,28 +6,14 @@ from itertools import product
 import numpy as np
 
 from npubridge.errors import ModelError
-from npubridge.ir import Builder, DType, Value
-from npubridge.ir.operator import require_rank
+from npubridge.ir import Builder, Value
 from npubridge.lowering import Op, converter
-from npubridge_converters.size_lists import counting
+from npubridge_converters.cells import cell_positions, width_and_height
 
 DEFAULT_VARIANCES = (0.1, 0.1, 0.2, 0.2)
 SAME_RATIO = 1e-6
 MAX_DENSITY = 128  # boxes along the side of one cell
 LITE_HINTS = ("prior_num", "order")
-
-
-def width_and_height(g: Builder, x: Value, dtype: DType) -> Value:
-    require_rank(x, 4)
-    return g.cast(g.vector([g.dim(x, 3), g.dim(x, 2)]), dtype)
-
-
-def cell_positions(g: Builder, x: Value) -> Value:
-    """[height, width, 1, 2]: the column and row of each cell of `x`."""
-    require_rank(x, 4)
-    rows, columns = (counting(g, g.dim(x, axis), x.dtype) for axis in (2, 3))
-    across, down = g.const([1, 0], x.dtype), g.const([0, 1], x.dtype)
-    return g.add(g.mul(g.unsqueeze(columns, [1, 2]), across), g.mul(g.unsqueeze(rows, [1, 2, 3]), down))
 
 
 def _image_and_steps(op: Op, g: Builder) -> tuple[Value, Value]:

@@ -7,6 +7,7 @@ import pytest
 import npubridge
 from npubridge.errors import UnsupportedError
 from support.legacy_model import op, save_model
+from support.lite_model import save_nb
 from support.pir_model import data, fetch, parameter, pir_op, save_pir, tensor
 
 
@@ -47,3 +48,11 @@ def test_refusals_name_their_cause(tmp_path, op_type, attrs, message):
     ops = [op(op_type, {"X": "x"}, {"Out": "out"}, **attrs)]
     with pytest.raises(UnsupportedError, match=message):
         convert_and_run(save_model(tmp_path, ops, {"x": np.zeros([1, 1, 4, 4], "f")}, ["out"]))
+
+
+@pytest.mark.parametrize("save", [save_model, save_nb])
+def test_the_padding_of_a_weight_is_dropped(tmp_path, save):
+    x, weight = np.float32([[1, 2]]), np.arange(6, dtype=np.float32).reshape(2, 3)
+    fc = op("fc", {"Input": "x", "W": "w"}, {"Out": "y"}, padding_weights=True)
+    save(tmp_path, [fc], {"x": ("float32", [1, 2])}, ["y"], {"w": np.pad(weight, (0, 4))})
+    np.testing.assert_array_equal(convert_and_run(tmp_path, x=x), x @ weight)

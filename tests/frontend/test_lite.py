@@ -1,4 +1,3 @@
-import numpy as np
 import pytest
 
 from npubridge.errors import UnsupportedError, UsageError
@@ -45,15 +44,6 @@ def test_optimised_protobuf_is_lite(tmp_path):
     fetch = op("fetch", {"X": "y"}, {"Out": "fetch"}, col=0, **{KERNEL: "fetch/def/1/4/2"})
     program = load(save_model(tmp_path, [subgraph, fetch], X, [])).program
     assert (program.dialect, program.blocks[0].ops[0].type) == (Dialect.LITE, "abs")
-
-
-def test_fc_padding_is_removed(tmp_path):
-    weight = np.arange(6, dtype=np.float32).reshape(2, 3)
-    fc = op("fc", {"Input": "x", "W": "w"}, {"Out": "y"}, padding_weights=True)
-    model = load(save_nb(tmp_path, [fc], X, ["y"], {"w": np.pad(weight, (0, 4))}))
-    (fc,) = model.program.blocks[0].ops
-    np.testing.assert_array_equal(model.scope[fc.inputs["W"][0]], weight)
-    assert not fc.attrs["padding_weights"]
 
 
 @pytest.mark.parametrize(

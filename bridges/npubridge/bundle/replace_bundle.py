@@ -16,7 +16,7 @@ from npubridge.bundle.guards import (
 )
 from npubridge.bundle.manifest import MANIFEST_NAME, StrPath, parse_manifest, read_manifest
 from npubridge.bundle.stage import Stage, clear_leftovers, is_stage, staging_in
-from npubridge.errors import BundleError, UsageError
+from npubridge.errors import BundleError, UsageError, first_few
 
 
 def check_bundle_output(folder: StrPath, protected: Collection[StrPath] = ()) -> None:
@@ -75,7 +75,7 @@ def _check_replaceable(target: Path, protected: Collection[StrPath]) -> None:
         raise UsageError(f"the output {target} is a file, and a bundle is a folder. Name a new or empty folder.")
     refuse_protected(target.iterdir(), protected)
     if foreign := foreign_entries(target):
-        listed = ", ".join(map(repr, foreign[:3])) + (f" and {len(foreign) - 3} more" if len(foreign) > 3 else "")
+        listed = first_few(list(map(repr, foreign)), 3)
         raise UsageError(
             f"{target} is not replaced, because it holds more than a bundle that this release can read: {listed}. "
             "Name a new or empty folder, or move that away."

@@ -18,9 +18,7 @@ def add_arguments(parser: ArgumentParser) -> None:
     parser.add_argument("--precompile", action="store_true", help="add binaries that load without compiling (qnn only)")
     report_option.add(parser)
     options.add_backend_config(parser)
-    options.add_split_options(parser, required=True)
-    options.add_precision_options(parser)
-    options.add_model_options(parser)
+    options.add_compile_options(parser, needs_target=True)
 
 
 def execute(args: Namespace) -> None:
@@ -32,8 +30,7 @@ def execute(args: Namespace) -> None:
     model = options.load_model(args)
     check_bundle_output(args.output, model.files)
     report_option.check(args, model, args.output)
-    arguments = options.model_arguments(args, model) | options.split_arguments(args) | options.precision_arguments(args)
-    compiled = compile(model, args.target, opset=args.opset, **arguments)
+    compiled = compile(model, args.target, opset=args.opset, **options.compile_arguments(args, model))
     compiled.save(args.output, precompile=args.precompile, backend_config=args.backend_config)
     text.show([*text.describe_compiled(compiled), f"Wrote {args.output}"])
     report_option.write(args, compiled)

@@ -22,9 +22,7 @@ def add_arguments(parser: ArgumentParser) -> None:
     form.add_argument("--json", action="store_true", help="print the same as JSON")
     form.add_argument("--ir", action="store_true", help="print the NPU IR instead")
     report_option.add(parser)
-    options.add_split_options(parser, required=False)
-    options.add_precision_options(parser)
-    options.add_model_options(parser)
+    options.add_compile_options(parser, needs_target=False)
 
 
 def execute(args: Namespace) -> int:
@@ -32,8 +30,7 @@ def execute(args: Namespace) -> int:
 
     model = options.load_model(args)
     report_option.check(args, model)
-    arguments = options.model_arguments(args, model) | options.split_arguments(args) | options.precision_arguments(args)
-    found = inspect(model, args.target, **arguments)
+    found = inspect(model, args.target, **options.compile_arguments(args, model))
     if args.json:
         print(_json(found))
     else:

@@ -50,6 +50,12 @@ def add_precision_options(parser: ArgumentParser) -> None:
     add("--mixed-precision-config", metavar="FILE", help="ops to keep in float32, in Paddle-Lite's syntax")
 
 
+def add_compile_options(parser: ArgumentParser, *, needs_target: bool) -> None:
+    add_split_options(parser, required=needs_target)
+    add_precision_options(parser)
+    add_model_options(parser)
+
+
 def add_backend_config(parser: ArgumentParser) -> None:
     parser.add_argument(
         "--backend-config",
@@ -90,6 +96,10 @@ def split_arguments(args: Namespace) -> dict[str, Any]:
 
 def precision_arguments(args: Namespace) -> dict[str, Any]:
     return {name: value for name in _PRECISION_OPTIONS if (value := getattr(args, name)) is not None}
+
+
+def compile_arguments(args: Namespace, model: Model) -> dict[str, Any]:
+    return model_arguments(args, model) | split_arguments(args) | precision_arguments(args)
 
 
 def backend_arguments(args: Namespace) -> dict[str, Any]:

@@ -24,9 +24,7 @@ def add_arguments(parser: ArgumentParser) -> None:
     parser.add_argument("--opset", type=int, help="as for `convert`, or with --target as for `compile`")
     report_option.add(parser)
     options.add_backend_options(parser)
-    options.add_split_options(parser, required=False)
-    options.add_precision_options(parser)
-    options.add_model_options(parser)
+    options.add_compile_options(parser, needs_target=False)
 
 
 def execute(args: Namespace) -> int:
@@ -39,9 +37,7 @@ def execute(args: Namespace) -> int:
         model,
         args.target,
         **{name: getattr(args, name) for name in own},
-        **options.model_arguments(args, model),
-        **options.split_arguments(args),
-        **options.precision_arguments(args),
+        **options.compile_arguments(args, model),
         **options.backend_arguments(args),
     )
     text.show(_describe(found))
@@ -55,16 +51,8 @@ def _describe(found: Verification) -> Iterator[str]:
     rows = [("stage", "against", "layers", "worst layer (limit)", "worst output (limit)", "")]
     for stage in found.stages:
         verdict = "DIFFERS" if stage.mismatch else "agrees"
-        rows.append(
-            (
-                stage.name,
-                stage.against,
-                str(len(stage.layers) or "-"),
-                _worst(stage.layers),
-                _worst(stage.outputs),
-                verdict,
-            )
-        )
+        count = str(len(stage.layers) or "-")
+        rows.append((stage.name, stage.against, count, _worst(stage.layers), _worst(stage.outputs), verdict))
     yield from text.table(rows)
     last = found.stages[-1]
     yield "Outputs:"

@@ -49,7 +49,7 @@ def _reader(constant: Value) -> Reader:
         if isinstance(op, Permute):
             read, order = _reader(operands[0]), op.order
             return lambda region: read(tuple(region[order.index(axis)] for axis in range(len(order)))).transpose(order)
-        if isinstance(op, Reshape) and _wide_sizes(constant) == _wide_sizes(operands[0]):
+        if isinstance(op, Reshape) and shapes.without_ones(constant.shape) == shapes.without_ones(operands[0].shape):
             return _unit_axes_reader(operands[0], constant)
     return constant.array.__getitem__
 
@@ -75,7 +75,3 @@ def _unit_axes_reader(x: Value, result: Value) -> Reader:
         return block.reshape([len(range(size)[cut]) for size, cut in axes])
 
     return read_reshaped
-
-
-def _wide_sizes(x: Value) -> list[shapes.Dim]:
-    return [size for size in x.shape if size != 1]

@@ -40,8 +40,6 @@ class AttrType(IntEnum):
 class VarKind(IntEnum):
     DENSE = 7
     SELECTED_ROWS = 8
-    FEED_LIST = 9
-    FETCH_LIST = 10
     ARRAY = 13
     STRING = 25
     STRINGS = 26

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from pathlib import Path
 
-from npubridge.errors import ModelError, UsageError
+from npubridge.errors import ModelError, UsageError, first_few
 from npubridge.frontend.files import Storage
 from npubridge.frontend.kinds import PROGRAMS, Kind, identify, wrong_kind
 
@@ -104,6 +104,5 @@ def _no_program(storage: Storage, folder: Path, files: list[Path]) -> ModelError
     return ModelError(f"{folder} has no Paddle program (.pdmodel, .json, __model__ or .nb): it holds {contents}.")
 
 
-def _listed(paths: Sequence[Path], folder: Path, most: int = 8) -> str:
-    names = ", ".join(str(path.relative_to(folder)) for path in paths[:most])
-    return names if len(paths) <= most else f"{names} and {len(paths) - most} more"
+def _listed(paths: Sequence[Path], folder: Path) -> str:
+    return first_few([str(path.relative_to(folder)) for path in paths], 8)

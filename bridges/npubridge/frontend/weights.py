@@ -15,6 +15,7 @@ from npubridge.frontend.limits import MAX_LOD_LEVELS
 from npubridge.frontend.program import VarInfo
 from npubridge.frontend.protobuf_schema import TensorDesc
 from npubridge.frontend.tensors import Cursor, StoredTensor, byte_size
+from npubridge.ir.shapes import without_ones
 
 _WORTH_MAPPING = 64 * 1024
 
@@ -95,7 +96,7 @@ def _contradicts(declared: tuple[int, ...], actual: tuple[int, ...]) -> bool:
     """Exporters declare (), (0,) or (1,) for a size that they do not know yet, and dimensions of 1 come and go."""
     if min(declared, default=0) <= 0 or (len(declared) == 1 and math.prod(declared) == 1):
         return False
-    return [size for size in declared if size != 1] != [size for size in actual if size != 1]
+    return without_ones(declared) != without_ones(actual)
 
 
 def _bad_header(file: File, var: VarInfo) -> ModelError:

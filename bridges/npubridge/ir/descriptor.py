@@ -68,7 +68,7 @@ class Descriptor(Struct, frozen=True):
 
 
 def fits_nchw(shape: Sequence[Dim]) -> bool:
-    return len(shape) - shape.count(1) <= 4
+    return len(shapes.without_ones(shape)) <= 4
 
 
 def nchw_shape(shape: Sequence[Dim]) -> Shape:

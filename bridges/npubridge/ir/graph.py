@@ -98,6 +98,11 @@ class Value:
         """The number in a constant of one element, else None."""
         return self.array.item() if self.is_const and self.size == 1 else None
 
+    def magnitude(self) -> Any:
+        """The largest size among the finite elements of a constant."""
+        sizes = np.abs(self.array)
+        return sizes.max(initial=0, where=np.isfinite(sizes)).item()
+
     def elements(self) -> Array:
         """What is known of each element of a small integer tensor, as `partial` holds it."""
         if self.data is not None:

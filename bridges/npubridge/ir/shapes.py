@@ -95,6 +95,10 @@ def normalise_axis(axis: int, rank: int) -> int:
     return axis % rank
 
 
+def without_ones(shape: Iterable[Dim]) -> list[Dim]:
+    return [dim for dim in shape if dim != 1]
+
+
 def with_dim(shape: Sequence[Dim], axis: int, dim: Dim) -> Shape:
     return (*shape[:axis], dim, *shape[axis + 1 :])
 

@@ -7,7 +7,7 @@ from contextlib import suppress
 
 from msgspec import Struct
 
-from npubridge.errors import BridgeError, UnsupportedError, UsageError
+from npubridge.errors import BridgeError, UnsupportedError, UsageError, first_few
 from npubridge.frontend import Model, Scope
 from npubridge.ir import Builder, Graph, Origin, Value
 from npubridge.ir.flow import Variable
@@ -109,6 +109,5 @@ def _list_refusals(refusals: Mapping[Origin, str]) -> list[str]:
         groups.setdefault((origin.type, reason), []).append(origin.name)
     lines = ["these ops are not supported:"]
     for (op_type, reason), names in groups.items():
-        more = f" and {len(names) - OPS_NAMED_PER_REFUSAL} more" if len(names) > OPS_NAMED_PER_REFUSAL else ""
-        lines.append(f"  {op_type}: {reason} ({', '.join(names[:OPS_NAMED_PER_REFUSAL])}{more})")
+        lines.append(f"  {op_type}: {reason} ({first_few(names, OPS_NAMED_PER_REFUSAL)})")
     return lines

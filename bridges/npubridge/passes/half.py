@@ -37,13 +37,8 @@ def has_half_form(node: Node) -> bool:
 
 def constants_fit(node: Node) -> bool:
     """False if float16 would make a constant infinite, or lose the whole of one, such as an epsilon."""
-    for x in node.inputs:
-        if x.is_const and x.dtype is DType.FLOAT32:
-            sizes = np.abs(x.array)
-            largest = sizes.max(initial=0, where=np.isfinite(sizes))
-            if largest > HALF.max or 0 < largest < HALF.smallest_normal:
-                return False
-    return True
+    sizes = (x.magnitude() for x in node.inputs if x.is_const and x.dtype is DType.FLOAT32)
+    return all(size == 0 or float(HALF.smallest_normal) <= size <= float(HALF.max) for size in sizes)
 
 
 def to_half(graph: Graph, nodes: Collection[Node]) -> tuple[Graph, dict[Value, Value]]:

@@ -2,6 +2,7 @@
 
 from npubridge.ir import Node, Value
 from npubridge.ir.ops.eltwise import Eltwise, EltwiseMode
+from npubridge.ir.shapes import without_ones
 from npubridge.passes.affine import PRECISE, absorb_affine, computed_operand, read_affine
 from npubridge.passes.rewrite import Rewriter, Rules
 
@@ -26,13 +27,9 @@ def factor_out_gate(g: Rewriter, node: Node) -> Value | None:
         found = g.made_by(product, Eltwise)
         if found and found[0] == Eltwise(EltwiseMode.MUL) and x in found[1]:
             gate = found[1][found[1][0] is x]
-            if _wide_axes(gate) < _wide_axes(x) and g.absorb(product, Eltwise):
+            if len(without_ones(gate.shape)) < len(without_ones(x.shape)) and g.absorb(product, Eltwise):
                 return g.mul(x, g.add(gate, 1))
     return None
-
-
-def _wide_axes(x: Value) -> int:
-    return x.rank - x.shape.count(1)
 
 
 RULES: Rules = [(Eltwise, merge_scales), (Eltwise, factor_out_gate)]

@@ -20,7 +20,8 @@ from npubridge.pipeline.op_configs import MIXED_PRECISION_VARIABLE, PARTITION_VA
 from npubridge.pipeline.precision import PrecisionRequest
 from npubridge.pipeline.specs import input_specs, output_specs
 from npubridge.predictor.calibration import Sample, write_fitted
-from npubridge.predictor.snapshot import detached, digest, model_digest, with_file_contents
+from npubridge.predictor.digests import digest, model_digest, with_file_contents
+from npubridge.predictor.snapshot import detached
 from npubridge.runtime import BackendConfig
 from npubridge.targets import Profile, load_target
 from npubridge.version import __version__

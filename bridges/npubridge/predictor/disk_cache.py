@@ -13,7 +13,7 @@ from typing import TypeVar
 from npubridge.bundle.guards import explaining_write_errors
 from npubridge.bundle.stage import staging_in
 from npubridge.errors import BridgeError
-from npubridge.predictor.snapshot import content_digest
+from npubridge.predictor.digests import content_digest
 
 T = TypeVar("T")
 _BUNDLE, _CHECKSUM = "bundle", "sha256"

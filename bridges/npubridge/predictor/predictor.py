@@ -13,9 +13,9 @@ from npubridge.bundle.manifest import StrPath
 from npubridge.errors import UsageError
 from npubridge.frontend import Model
 from npubridge.ir.dtypes import Array
+from npubridge.predictor.digests import digest
 from npubridge.predictor.disk_cache import DiskCache
 from npubridge.predictor.recent import Recent
-from npubridge.predictor.snapshot import digest
 from npubridge.runtime import BackendConfig, PartitionInfo, Runner, TimedRun, check_inputs, parse_backend_config
 from npubridge.runtime.runner import open_backend
 

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from npubridge.bundle import Manifest, Partition
-from npubridge.errors import BackendError
+from npubridge.errors import BackendError, first_few
 from npubridge.runtime.ort import cause_of, ort
 from npubridge.runtime.providers import backend_name, known_providers, library_name, load_plugin, registered_devices
 from npubridge.runtime.session import CPU_PROVIDER, Session
@@ -110,8 +110,7 @@ class ProviderBackend(Backend):
             session, left = self._load_shared(file, new_options)
             if allow_fallback:
                 return session
-            listed = ", ".join(left[:8]) + (f" and {len(left) - 8} more" if len(left) > 8 else "")
-            cause = f"it leaves {listed} to the CPU" if left else str(refusal).rstrip(".")
+            cause = f"it leaves {first_few(left, 8)} to the CPU" if left else str(refusal).rstrip(".")
             raise BackendError(
                 f"the {self.name} backend does not take {file.name} whole: {cause}. Compile for this backend's "
                 "target, move those ops to the host with --partition-config, or accept this with --allow-fallback."

@@ -2,6 +2,7 @@
 
 from npubridge.bundle import TensorSpec
 from npubridge.ir.dtypes import Array
+from npubridge.ir.shapes import without_ones
 
 
 def repack(array: Array, spec: TensorSpec) -> Array:
@@ -10,15 +11,11 @@ def repack(array: Array, spec: TensorSpec) -> Array:
     if shape == spec.shape:
         return array
     if spec.is_static:
-        return array.reshape(spec.shape) if _without_ones(shape) == _without_ones(spec.shape) else array
+        return array.reshape(spec.shape) if without_ones(shape) == without_ones(spec.shape) else array
     # Dynamic dimensions may be 1 themselves, so sizes cannot tell which were added. Packing adds leading ones.
     if not (extra := len(shape) - len(spec.shape)):
         return array
     unpacked = shape[extra:] if extra > 0 else (1,) * -extra + shape
     return (
-        array.reshape(unpacked) if _without_ones(shape) == _without_ones(unpacked) and spec.accepts(unpacked) else array
+        array.reshape(unpacked) if without_ones(shape) == without_ones(unpacked) and spec.accepts(unpacked) else array
     )
-
-
-def _without_ones(shape: tuple[int, ...]) -> list[int]:
-    return [size for size in shape if size != 1]

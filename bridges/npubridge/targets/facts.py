@@ -11,8 +11,6 @@ from functools import cache
 from operator import attrgetter
 from typing import Any, NamedTuple, get_args, get_origin, get_type_hints
 
-import numpy as np
-
 from npubridge.ir import DType, Node, Operator, Value, ops, shapes
 from npubridge.ir.ops.quantisation import Dequantize
 from npubridge.ir.ops.window import Window
@@ -32,14 +30,11 @@ class Fact(NamedTuple):
 
 def _magnitude(x: Value) -> list[float]:
     """Infinities are left out: every float type has them."""
-    if not x.is_const or x.dtype is DType.BOOL:
-        return []
-    sizes = np.abs(x.array)
-    return [sizes.max(initial=0, where=np.isfinite(sizes)).item()]
+    return [x.magnitude()] if x.is_const and x.dtype is not DType.BOOL else []
 
 
 def _extremes(x: Value) -> list[float]:
-    return [(array := x.array).min().item(), array.max().item()] if x.is_const and x.size else []
+    return list(bounds(x)) if x.is_const and x.size else []
 
 
 def _sizes(dims: Sequence[shapes.Dim]) -> list[int]:

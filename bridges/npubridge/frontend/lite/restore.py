@@ -1,4 +1,4 @@
-"""Undoes what Paddle-Lite's optimiser did for one device, so that converters see ordinary ops and weights."""
+"""Undoes what Paddle-Lite's optimiser did for one device, so that converters see ordinary ops."""
 
 from __future__ import annotations
 
@@ -8,7 +8,6 @@ from npubridge.frontend.fluid import KERNEL_TYPE, known_dtype
 from npubridge.frontend.program import Block, BlockRef, Model, OpInfo, VarInfo
 from npubridge.ir.dtypes import DType
 
-_FC_PADDING = 4  # surplus rows and columns, which keep x86 off a cache stride
 _IMAGE_OPS = ("conv2d", "depthwise_conv2d", "conv2d_transpose", "pool2d")
 _INTEGER_KERNELS = {str(dtype.to("lite")): dtype for dtype in (DType.INT32, DType.INT64)}
 
@@ -23,8 +22,6 @@ def restore(file: File, model: Model) -> None:
                 f"{file.path} has sparse_conv2d ops, whose weights are packed for one input size and cannot be "
                 "restored. Use the Paddle model that it was made from, or run paddle_lite_opt without --sparse_model."
             )
-        if op.type == "fc" and op.attrs.get("padding_weights"):
-            _unpad_fc(file, model, op)
 
 
 def _inline_subgraphs(file: File, blocks: list[Block]) -> None:
@@ -77,14 +74,3 @@ def _kernel_dtype(op: OpInfo, name: str) -> DType:
         return dtype
     precision = str(op.attrs.get(KERNEL_TYPE, "")).split("/")[3:4]  # op/alias/target/precision/layout
     return _INTEGER_KERNELS.get("".join(precision), DType.FLOAT32)
-
-
-def _unpad_fc(file: File, model: Model, op: OpInfo) -> None:
-    names = op.inputs.get("W", [])
-    padded = model.scope.find(names[0]) if names else None
-    if padded is None or padded.ndim != 2 or min(padded.shape) <= _FC_PADDING:
-        raise file.damaged("an fc op with padding_weights has no padded weight")
-    name = f"{names[0]}@unpadded"  # another op may read the padded one
-    model.scope[name] = padded[:-_FC_PADDING, :-_FC_PADDING]
-    op.inputs["W"] = [name]
-    op.attrs = {**op.attrs, "padding_weights": False}
