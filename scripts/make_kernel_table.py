@@ -18,13 +18,12 @@ NAMES = {dtype: f"tensor({ONNX_NAMES.get(dtype, dtype)})" for dtype in DType if 
 DATA_OPERAND = {"Where": 1, "OneHot": 2}  # elsewhere, the first
 
 
-def type_parameter(schema: onnx.defs.OpSchema) -> str:
-    return schema.inputs[DATA_OPERAND.get(schema.name, 0)].type_str
+def data_operand(schema: onnx.defs.OpSchema) -> onnx.defs.OpSchema.FormalParameter:
+    return schema.inputs[DATA_OPERAND.get(schema.name, 0)]
 
 
 def dtypes(schema: onnx.defs.OpSchema, definitions: list) -> str:
-    parameter = type_parameter(schema)
-    allowed = schema.inputs[DATA_OPERAND.get(schema.name, 0)].types
+    parameter, allowed = data_operand(schema).type_str, data_operand(schema).types
     runs = set()
     for kernel in definitions:
         if kernel.version_range[0] <= schema.since_version <= kernel.version_range[1]:
@@ -54,8 +53,8 @@ def table() -> dict[str, dict]:
             if schema.inputs and (now := dtypes(schema, definitions[name])) != last:
                 row = rows.setdefault(name, {"since": {}})
                 row["since"][opset] = last = now
-                row["inputs"] = positions(schema.inputs, type_parameter(schema))
-                row["outputs"] = positions(schema.outputs, type_parameter(schema))
+                row["inputs"] = positions(schema.inputs, data_operand(schema).type_str)
+                row["outputs"] = positions(schema.outputs, data_operand(schema).type_str)
     return rows
 
 

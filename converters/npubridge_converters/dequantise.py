@@ -10,7 +10,7 @@ from npubridge.ir import Array, Builder, DType, Node, Value
 from npubridge.ir.ops.convolution import Convolution, Deconvolution
 from npubridge.ir.ops.eltwise import Eltwise, EltwiseMode
 from npubridge.ir.ops.linear import MatMul
-from npubridge.ir.ops.quantisation import Quantize, dequantised, round_trip
+from npubridge.ir.ops.quantisation import dequantised, round_trip
 from npubridge.ir.ops.shaping import Permute, Reshape, Squeeze, Unsqueeze
 from npubridge.lowering import Op, converter
 
@@ -80,9 +80,9 @@ def _before_layer(g: Builder, x: Value, factors: Array, axis: int | None) -> Val
     operands = list(layer.inputs)
     for index, operand in enumerate(operands):
         source, steps = _beneath(operand)
-        quantiser, integers = round_trip(source), _integers(g, source)
-        if quantiser and integers and isinstance(quantiser.op, Quantize) and quantiser.op.quantisation.axis is None:
-            scale = np.array(quantiser.op.quantisation.scales)
+        trip, integers = round_trip(source), _integers(g, source)
+        if trip and integers and trip.quantize.quantisation.axis is None:
+            scale = np.array(trip.quantize.quantisation.scales)
             operands[index], factors = _again(g, steps, g.dequantize(integers, scale)), factors / scale
     weight_axis = _weight_axis(layer, after, x, axis)
     weight = _integers(g, operands[1]) if operands[1].is_const else None

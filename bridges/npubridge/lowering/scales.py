@@ -61,7 +61,7 @@ def real_operand(op: Op, argument: str, name: str, x: Value) -> Value:
 def rounded(g: Builder, x: Value, scale: float) -> Value:
     """`x` as it is after a stay in one of Paddle-Lite's int8 tensors."""
     scales = np.array(scale, np.float64)
-    if round_trip(x) and (found := dequantised(x)) and np.allclose(found[0].quantisation.scales, scale, 1e-6, 0):
+    if (trip := round_trip(x)) and np.allclose(trip.dequantize.quantisation.scales, scale, 1e-6, 0):
         return x
     if not 0 < scale < np.inf:
         raise ModelError(f"its scale {scale} is not a positive number")

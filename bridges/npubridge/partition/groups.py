@@ -71,7 +71,7 @@ _ALONE = Rejection("no op computes with this quantised tensor")
 
 def _is_attached(node: Node, rejected: Mapping[Node, list[Rejection]]) -> bool:
     if isinstance(node.op, Dequantize):
-        return (quantiser := round_trip(node.output)) is not None and quantiser not in rejected
+        return (trip := round_trip(node.output)) is not None and trip.quantiser not in rejected
     return isinstance(node.op, Quantize) and node not in rejected
 
 
@@ -79,5 +79,5 @@ def _group_rejections(node: Node, rejected: Mapping[Node, list[Rejection]]) -> l
     members = [node]
     for x in node.inputs:
         if x.producer and isinstance(x.producer.op, Dequantize):
-            members += filter(None, (x.producer, round_trip(x)))
+            members += [x.producer, trip.quantiser] if (trip := round_trip(x)) else [x.producer]
     return list(dict.fromkeys(why for member in members for why in rejected.get(member, ())))

@@ -9,7 +9,7 @@ from msgspec.structs import replace
 
 from npubridge.ir import Builder, Graph, Node, Operator, Value, nchw_shape, shapes
 from npubridge.ir.names import Names
-from npubridge.ir.ops.quantisation import Quantize, dequantised, quantised_weight, round_trip
+from npubridge.ir.ops.quantisation import Quantize, quantised_weight, round_trip
 from npubridge.partition.stages import Stages, is_npu
 from npubridge.targets import Rejection
 
@@ -78,9 +78,9 @@ def _copy(nodes: list[Node], results: dict[str, Value], names: dict[Value, str],
             shape = nchw_shape(value.shape) if pack else value.shape
             inputs.append(Value(replace(value.descriptor, shape=shape), names[value]))
             copies[value] = g.reshape(inputs[-1], shapes.static(value.shape)) if pack else inputs[-1]
-            if round_trip(value) and (found := dequantised(value)):
-                quantize = Quantize(found[0].quantisation)  # it crosses in float, on which this rounds nothing
-                copies[value] = repeated(value, found[0], repeated(value, quantize, copies[value]))
+            if trip := round_trip(value):
+                quantize = Quantize(trip.dequantize.quantisation)  # it crosses in float, on which this rounds nothing
+                copies[value] = repeated(value, trip.dequantize, repeated(value, quantize, copies[value]))
         return copies.get(value, value)
 
     def repeated(value: Value, op: Operator, x: Value) -> Value:

@@ -33,10 +33,9 @@ def unquantise_marked(graph: Graph) -> bool:
 
 
 def _unquantised(g: Rewriter, x: Value) -> Value | None:
-    quantiser, found = round_trip(x), dequantised(x)
-    if not (quantiser and found and isinstance(quantiser.op, Quantize)):
+    if not (trip := round_trip(x)):
         return real_weight(x)
-    source, before, after = quantiser.inputs[0], quantiser.op.quantisation, found[0].quantisation
+    source, before, after = trip.source, trip.quantize.quantisation, trip.dequantize.quantisation
     if before == after:
         if not source.descriptor.quantisation and before.axis is None:
             source.descriptor = replace(source.descriptor, quantisation=before)

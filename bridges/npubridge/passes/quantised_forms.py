@@ -35,15 +35,14 @@ def guard_products(graph: Graph) -> None:
         stored = quantised_weight(weight) or quantised_weight(x)
         if not stored or stored[0].on_load or any(map(dequantised, bias)):
             return None
-        quantiser, found = round_trip(x), dequantised(x)
-        if not (quantiser and found and found[0].quantisation.axis is None and isinstance(node.op, FullyConnection)):
+        trip = round_trip(x)
+        if not (trip and trip.dequantize.quantisation.axis is None and isinstance(node.op, FullyConnection)):
             return _with_float_weights(g, node)
         if bias and x.rank == 2:
             return None
-        source = quantiser.inputs[0]
-        rows = g.apply(found[0], g.apply(quantiser.op, g.flatten(source, 0, -1)))
+        rows = g.apply(trip.dequantize, g.apply(trip.quantize, g.flatten(trip.source, 0, -1)))
         y = g.apply(node.op, rows, weight, *bias or [g.full(g.dim(weight, 1), 0, x.dtype)])
-        return g.reshape(y, [g.shape_of(source, 0, -1), g.dim(weight, 1)])
+        return g.reshape(y, [g.shape_of(trip.source, 0, -1), g.dim(weight, 1)])
 
     if _has_dequantise(graph):
         rewrite(graph, [(FullyConnection, rule), (MatMul, rule)])
@@ -70,11 +69,10 @@ def spell_partial_groups(graph: Graph) -> None:
 
     def saturate(g: Rewriter, node: Node) -> Value | None:
         """QNN drops the clipping of a round trip between float ops, and ONNX Runtime drops a `Clip` before one."""
-        quantiser = round_trip(node.output)
-        if not quantiser or not isinstance(op := quantiser.op, Quantize) or node.output in read_by_whole:
+        trip = round_trip(node.output)
+        if not trip or node.output in read_by_whole or trip.source.producer in whole:
             return None
-        if (x := quantiser.inputs[0]).producer in whole:
-            return None
+        x, op = trip.source, trip.quantize
         low, high = (g.const(limit, x.dtype) for limit in op.real_limits(x.rank))
         return g.apply(node.op, g.apply(Quantize(op.quantisation), g.minimum(g.maximum(x, low), high)))
 

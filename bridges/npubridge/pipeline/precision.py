@@ -17,6 +17,7 @@ from npubridge.ir.ops.quantisation import WIDE_OPSET, Dequantize, Quantize
 from npubridge.passes.precision import FLOAT_MARK, drop_quantisation, is_quantised, unquantise_marked
 from npubridge.passes.quantised_forms import expand_on_load, guard_products, spell_partial_groups
 from npubridge.pipeline.op_configs import MIXED_PRECISION_VARIABLE, OpConfig, read_op_config
+from npubridge.pipeline.specs import input_specs
 
 if TYPE_CHECKING:
     from npubridge.partition import Partitioning
@@ -100,7 +101,7 @@ class PrecisionRequest(Struct, frozen=True):
         from npubridge import quantise
         from npubridge.passes.single_ops import spell_out
 
-        samples = [] if self.calibration is None else quantise.read_samples(self.calibration, graph)
+        samples = [] if self.calibration is None else quantise.read_samples(self.calibration, input_specs(graph))
         report = PrecisionReport("int8" if scheme else "fp16", was_quantised=is_quantised(graph))
         kept = {node for node in nodes if FLOAT_MARK in node.marks}
         nodes = set(nodes) - kept

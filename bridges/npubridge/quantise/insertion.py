@@ -46,15 +46,14 @@ class Insertion:
 
     def _already_rounded(self, y: Value) -> Value | None:
         """The model's own round trip to `y`, in the scheme's type, if it borders on an integer op."""
-        quantiser, found = round_trip(y), dequantised(y)
-        if not (quantiser and found and isinstance(quantiser.op, Quantize)):
+        if not (trip := round_trip(y)):
             return None
-        source, steps = quantiser.inputs[0], self._scales.of(y, self._scales.scheme.activation_dtype)
+        source, steps = trip.source, self._scales.of(y, self._scales.scheme.activation_dtype)
         borders = source.producer in self._dtypes or any(node in self._dtypes for node in self._scales.readers[y])
-        if not (steps and borders and quantiser.op.quantisation == found[0].quantisation):
+        if not (steps and borders and trip.quantize.quantisation == trip.dequantize.quantisation):
             return None
         x = self._new(source)
-        if (limits := quantiser.op.limits) and not (source.producer in self._dtypes and limits == (-127, 127)):
+        if (limits := trip.quantize.limits) and not (source.producer in self._dtypes and limits == (-127, 127)):
             x = self._g.clip(x, limits[0] * steps.scales[0], limits[1] * steps.scales[0])
         return self._round(x, steps, y.name)
 

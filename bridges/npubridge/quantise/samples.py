@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
@@ -15,8 +16,8 @@ from npubridge.progress import track
 Sample = dict[str, Array]
 
 
-def read_samples(folder: StrPath, graph: Graph) -> list[Sample]:
-    """One sample from each .npz or .npy file, checked against the graph's inputs."""
+def read_samples(folder: StrPath, specs: Sequence[TensorSpec]) -> list[Sample]:
+    """One sample from each .npz or .npy file, checked against the model's inputs."""
     from npubridge.runtime import read_inputs
 
     advice = "Save each sample in it as one .npz file of inputs by name, or as one .npy file."
@@ -26,7 +27,6 @@ def read_samples(folder: StrPath, graph: Graph) -> list[Sample]:
         raise UsageError(f"cannot read the calibration folder {folder}: {error.strerror}. {advice}") from error
     if not files:
         raise UsageError(f"the calibration folder {folder} has no samples. {advice}")
-    specs = [TensorSpec.of(x.name or "", x.dtype, x.shape) for x in graph.inputs]
     samples = [read_inputs(file, specs) for file in track(files, "reading samples")]
     for file, sample in zip(files, samples, strict=True):
         if any(array.dtype.kind == "f" and np.isnan(array).any() for array in sample.values()):

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from typing import NamedTuple
+
 import numpy as np
 
 from npubridge.errors import ShapeError
@@ -98,10 +100,18 @@ def real_weight(x: Value) -> Value | None:
     return Value(Descriptor(x.shape, x.dtype), data=Deferred(lambda: op.real(integers.array), 1))
 
 
-def round_trip(x: Value) -> Node | None:
-    """The `Quantize` node, if `x` is a computed tensor that was quantised and dequantised."""
-    node = found[1].producer if (found := dequantised(x)) else None
-    return node if node and isinstance(node.op, Quantize) else None
+class RoundTrip(NamedTuple):
+    source: Value
+    quantize: Quantize
+    dequantize: Dequantize
+    quantiser: Node  # the one that applies `quantize`
+
+
+def round_trip(x: Value) -> RoundTrip | None:
+    """The way to `x`, if it is a computed tensor that was quantised and dequantised."""
+    if (found := dequantised(x)) and (node := found[1].producer) and isinstance(node.op, Quantize):
+        return RoundTrip(node.inputs[0], node.op, found[0], node)
+    return None
 
 
 def _check(quantisation: Quantisation, x: Value, dtype: DType) -> None:

@@ -12,11 +12,15 @@ from npubridge.passes.legalise.axes import around, fits_a_table, mix_along, size
 from npubridge.passes.rewrite import Rewriter, Rules
 
 
+def _by_rows(g: Rewriter, x: Value, epsilon: float, scale: Value, bias: Value) -> Value:
+    """A layer norm of each run of as many elements as the vector `scale` has."""
+    return g.reshape(g.apply(LayerNorm(2, epsilon), g.reshape(x, [1, -1, *sizes(scale)]), scale, bias), sizes(x))
+
+
 def _standardised(g: Rewriter, x: Value, axis: int, epsilon: float) -> Value:
     """`x` with mean 0 and variance 1 over the axes from `axis` on."""
-    rows, width, _ = around(x, axis, x.rank)
-    ones, zeros = (g.full([width], fill, x.dtype) for fill in (1, 0))
-    return g.reshape(g.apply(LayerNorm(2, epsilon), g.reshape(x, [1, rows, width]), ones, zeros), sizes(x))
+    _, width, _ = around(x, axis, x.rank)
+    return _by_rows(g, x, epsilon, *(g.full([width], fill, x.dtype) for fill in (1, 0)))
 
 
 def over_the_last_axis(g: Rewriter, node: Node) -> Value | None:
@@ -25,7 +29,7 @@ def over_the_last_axis(g: Rewriter, node: Node) -> Value | None:
     if op.axis == 2 and x.shape == (1, rows, width):
         return None
     scale, bias = (g.reshape(g.expand(each, sizes(x)[op.axis :]), [width]) for each in affine)
-    return g.reshape(g.apply(LayerNorm(2, op.epsilon), g.reshape(x, [1, rows, width]), scale, bias), sizes(x))
+    return _by_rows(g, x, op.epsilon, scale, bias)
 
 
 def affine_afterwards(g: Rewriter, node: Node) -> Value | None:
