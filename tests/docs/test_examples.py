@@ -19,7 +19,9 @@ def blocks(page, *languages):
     return [(language, code) for language, code in found if language in languages]
 
 
-@pytest.mark.parametrize("page", ["example", "commands", "python-api", "predictor", "converters", "verify", "detection"])
+@pytest.mark.parametrize(
+    "page", ["example", "commands", "python-api", "predictor", "converters", "verify", "detection"]
+)
 def test_a_pages_examples_run(page, tmp_path, monkeypatch, own_registry):
     shutil.copytree(MODELS, tmp_path / "models")
     monkeypatch.chdir(tmp_path)
