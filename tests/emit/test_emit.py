@@ -7,6 +7,8 @@ from npubridge import emit
 from npubridge.emit import files
 from npubridge.errors import UnsupportedError, UsageError
 from npubridge.ir import DType, Operator
+from npubridge.ir.ops.pieces import Pad, PadMode
+from npubridge.ir.ops.pooling import Pooling, PoolingMode
 from npubridge.ir.ops.window import Window
 from support.ir_graphs import GraphBuilder, assert_same_results, build_graph, random_inputs, run
 
@@ -76,3 +78,12 @@ def test_an_op_that_needs_a_higher_opset_names_the_lowest_that_works():
 def test_other_opsets_are_refused(opset):
     with pytest.raises(UsageError, match="11 to 21"):
         emit.to_onnx(build_graph(dense), opset)
+
+
+def test_a_runtime_gets_no_chance_to_fuse_zero_padding_into_a_maximum():
+    def padded_maximum(g):
+        padded = g.apply(Pad(PadMode.CONSTANT), g.input((1, 2, 4, 4)), g.const([0, 0, 1, 1] * 2), g.const(0.0))
+        return g.apply(Pooling(PoolingMode.MAX, (3, 3), Window.plain(2)), padded)
+
+    graph = build_graph(padded_maximum)
+    assert [node.op_type for node in emit.to_onnx(graph).graph.node] == ["Pad", "LeakyRelu", "MaxPool"]
