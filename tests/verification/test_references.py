@@ -9,7 +9,7 @@ import pytest
 
 import npubridge
 from npubridge import frontend
-from npubridge.verification import references, store
+from npubridge.verification import live_paddle, store
 from npubridge.verification.seeded_inputs import seeded_inputs
 from support import faults
 from support.commands import MODELS, fails, succeeds
@@ -21,7 +21,7 @@ GIVEN = ("verify", DIGITS, "--inputs", DIGITS / "inputs.npz")
 
 @pytest.fixture
 def without_paddle(monkeypatch):
-    monkeypatch.setattr(references, "find_spec", lambda name: None)
+    monkeypatch.setattr(live_paddle, "find_spec", lambda name: None)
 
 
 def paddle_python(version):
@@ -64,8 +64,8 @@ def test_expected_outputs_need_their_inputs():
 @pytest.mark.skipif(os.name != "posix", reason="needs signals")
 def test_a_crash_of_paddle_is_an_error_only_if_paddle_was_asked_for(monkeypatch, tmp_path):
     (worker := tmp_path / "worker.py").write_text("import signal; signal.raise_signal(signal.SIGKILL)")
-    monkeypatch.setattr(references, "WORKER", worker)
-    monkeypatch.setattr(references, "find_spec", lambda name: True)
+    monkeypatch.setattr(live_paddle, "WORKER", worker)
+    monkeypatch.setattr(live_paddle, "find_spec", lambda name: True)
     assert "it crashed" in fails(*GIVEN, "--paddle-python", sys.executable)
     found = npubridge.verify(DIGITS)
     assert (found.passed, found.reference) == (True, None)

@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import io
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, BinaryIO
 
@@ -38,6 +40,16 @@ def save(graph: Graph, file: Path, opset: int = DEFAULT_OPSET, *, native_half: b
     with file.open("wb") as stream:
         _write_inline(built, stream)
     return side_files
+
+
+@contextmanager
+def temporary_file(graph: Graph, opset: int, *, native_half: bool = False) -> Iterator[Path]:
+    """The model on disk for as long as a runtime needs to load it, whatever its size."""
+    from tempfile import TemporaryDirectory
+
+    with TemporaryDirectory(prefix="npubridge-", ignore_cleanup_errors=True) as folder:
+        save(graph, file := Path(folder, "model.onnx"), opset, native_half=native_half)
+        yield file
 
 
 def check_file(file: Path) -> None:

@@ -2,9 +2,7 @@
 
 from __future__ import annotations
 
-import tempfile
 from collections.abc import Iterable, Iterator
-from pathlib import Path
 
 from npubridge import emit
 from npubridge.ir import Array, Graph, Value
@@ -17,8 +15,7 @@ def run(graph: Graph, values: Iterable[Value], samples: Iterable[Sample]) -> Ite
 
     probed = Graph(graph.inputs, graph.nodes, {f"probe/{index}": value for index, value in enumerate(values)})
     probed.remove_dead_nodes()
-    with tempfile.TemporaryDirectory(prefix="npu-bridge-") as folder:
-        emit.save(probed, file := Path(folder, "calibration.onnx"), emit.OPSETS[-1])
+    with emit.temporary_file(probed, emit.OPSETS[-1]) as file:
         session = cpu_session(file, optimise=False)
         for sample in samples:
             yield list(session.run(sample).values())

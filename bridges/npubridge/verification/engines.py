@@ -6,7 +6,6 @@ from collections import ChainMap
 from collections.abc import Callable, Collection, Mapping
 from functools import partial
 from pathlib import Path
-from tempfile import TemporaryDirectory
 
 import numpy as np
 
@@ -31,8 +30,7 @@ class Engine:
 
     def load(self, layers: Layers, names: Collection[str], starts: Mapping[Value, str]) -> Piece:
         graph, takes = layers.piece(names, starts)
-        with TemporaryDirectory(prefix="npu-bridge-", ignore_cleanup_errors=True) as folder:
-            emit.save(graph, file := Path(folder, "layers.onnx"), self._opset, native_half=self._native_half)
+        with emit.temporary_file(graph, self._opset, native_half=self._native_half) as file:
             session = self._open_file(file)
         self.backends.add(session.backend)
         return Piece(session, takes, list(names))

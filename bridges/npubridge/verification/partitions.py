@@ -37,8 +37,7 @@ class Part(Struct):
 
 @contextmanager
 def converted_file(graph: Graph, opset: int, native_half: bool) -> Iterator[list[Part]]:
-    with TemporaryDirectory(prefix="npu-bridge-", ignore_cleanup_errors=True) as folder:
-        emit.save(graph, file := Path(folder, "model.onnx"), opset, native_half=native_half)
+    with emit.temporary_file(graph, opset, native_half=native_half) as file:
         engine = Engine(cpu_session, opset, native_half)
         yield [Part("ONNX Runtime", graph, cpu_session(file).run, engine, kernel_tolerance(graph))]
 

@@ -22,10 +22,11 @@ from npubridge.pipeline import Compiled, compile, lower_model
 from npubridge.pipeline.graphs import as_model, load_plugins, optimised_graph, output_list
 from npubridge.pipeline.specs import input_spec, output_specs
 from npubridge.runtime import BackendConfig, check_inputs, parse_backend_config, read_arrays, read_inputs, repack
+from npubridge.verification.expected import name_expected
 from npubridge.verification.judge import Judge
 from npubridge.verification.layers import Layers
+from npubridge.verification.live_paddle import PaddleError
 from npubridge.verification.partitions import bundle_files, check_parts, converted_file
-from npubridge.verification.references import PaddleError, name_expected
 from npubridge.verification.results import Stage, Verification, tied
 from npubridge.verification.seeded_inputs import seeded_inputs
 from npubridge.verification.stages import Progression

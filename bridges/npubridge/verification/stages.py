@@ -14,7 +14,7 @@ from npubridge.lowering import Lowered, name_ops
 from npubridge.verification.engines import plain_cpu
 from npubridge.verification.judge import Judge
 from npubridge.verification.layers import Layers
-from npubridge.verification.references import run_paddle
+from npubridge.verification.live_paddle import run_paddle
 from npubridge.verification.results import Stage
 from npubridge.verification.store import Store, Tensors
 from npubridge.verification.tolerances import Tolerance, UserLimits, float_tolerance, kernel_tolerance

@@ -1,4 +1,4 @@
-"""What Paddle computes: from Paddle itself, in a child process, or from the user's file."""
+"""What Paddle computes, from Paddle itself in a child process."""
 
 from __future__ import annotations
 
@@ -15,11 +15,10 @@ from pathlib import Path
 
 from npubridge import frontend
 from npubridge.bundle.manifest import StrPath
-from npubridge.errors import BridgeError, UsageError
+from npubridge.errors import BridgeError
 from npubridge.frontend import Dialect, Model, Program
 from npubridge.frontend.files import Disk
 from npubridge.frontend.kinds import Kind, identify
-from npubridge.ir import Array
 from npubridge.lowering import name_ops
 from npubridge.lowering.names import stable_outputs
 from npubridge.verification.store import Store, Tensors, batches
@@ -110,19 +109,3 @@ def _cause(ended: subprocess.CompletedProcess[str]) -> str:
     lines = [line.strip() for line in ended.stderr.splitlines() if line.strip()]
     errors = [line for line in lines if re.match(r"\w*Error\b", line)]
     return (errors or lines or [f"it ended with status {ended.returncode}"])[-1][:400].rstrip(".")
-
-
-def name_expected(arrays: Tensors, outputs: list[str], tensors: Collection[str], source: str) -> dict[str, Array]:
-    """The user's arrays under stable names. A key names a tensor, or is an output's position: `0` or `arr_0`."""
-    positions = {key: name for index, name in enumerate(outputs) for key in (str(index), f"arr_{index}")}
-    named = {}
-    for key, array in arrays.items():
-        if (name := key if key in outputs or key in tensors else positions.get(key)) is None:
-            raise UsageError(
-                f"{source} holds {key!r}, which the model does not compute. Save the outputs by name "
-                f"({', '.join(map(repr, outputs))}) or by position (0, 1, ...)."
-            )
-        named[name] = array.astype(array.dtype.newbyteorder("="), copy=False)
-    if missing := [name for name in outputs if name not in named]:
-        raise UsageError(f"{source} lacks the output {missing[0]!r}. Add it, or leave it out with --outputs.")
-    return named
