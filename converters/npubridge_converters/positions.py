@@ -1,9 +1,13 @@
-"""Masks and diagonals, which come from comparing positions."""
+"""Masks, diagonals and encodings, which come from each element's position."""
 
 from npubridge.errors import ShapeError
 from npubridge.ir import Builder, DType, Value, normalise_axis
+from npubridge.ir.operator import require_rank
 from npubridge.ir.ops.indexed import NonZero
 from npubridge.lowering import Op, converter
+from npubridge_converters.size_lists import positions_along
+
+_LONGEST_PERIOD = 10_000
 
 
 def _row_to_column(g: Builder, rows: Value, mode: str, columns: Value, offset: int = 0) -> Value:
@@ -97,3 +101,30 @@ def sequence_mask(op: Op, g: Builder) -> Value:
     longest = g.cast(g.reduce("max", lengths, range(lengths.rank)), DType.INT64)
     positions = g.cast(g.range(0, g.select(g.compare(width, "<", 0), longest, width)), lengths.dtype)
     return g.cast(g.compare(positions, "<", g.unsqueeze(lengths, [-1])), op.dtype("out_dtype", DType.INT64))
+
+
+@converter("add_position_encoding", pir="add_position_encoding(X)")
+def add_position_encoding(op: Op, g: Builder) -> Value:
+    """`X` is [batch, step, channel]. The first half of the channels gets sines, and the second cosines."""
+    x = op.input("X")
+    require_rank(x, 3)
+    half = g.div(g.dim(x, 2), 2)
+    # A lone pair of channels has the longest period.
+    channels, last = (g.cast(each, DType.FLOAT64) for each in (g.range(0, half), g.sub(half, 1)))
+    periods = g.pow(_LONGEST_PERIOD, g.select(g.compare(last, ">", 0), g.div(channels, g.maximum(last, 1)), 1))
+    angles = g.div(g.cast(positions_along(g, x, 1), DType.FLOAT64), periods)
+    encoding = g.cast(g.concat([g.unary("sin", angles), g.unary("cos", angles)], 1), x.dtype)
+    return g.add(g.mul(x, op.float("alpha", 1.0)), g.mul(encoding, op.float("beta", 1.0)))
+
+
+@converter("fill_diagonal_tensor", pir="fill_diagonal_tensor(X, Y)")
+def fill_diagonal_tensor(op: Op, g: Builder) -> Value:
+    x, offset = op.input("X"), op.int("offset", 0)
+    axes = [normalise_axis(op.int(name, default), x.rank) for name, default in (("dim1", 0), ("dim2", 1))]
+    order = _ending_with(axes, x.rank)
+    matrices = g.permute(x, order)
+    rows, columns = g.dim(matrices, -2), g.dim(matrices, -1)
+    diagonal = g.reshape(op.input("Y"), [g.shape_of(matrices, 0, x.rank - 2), 1, -1])
+    steps = g.maximum(g.minimum(g.sub(g.range(0, columns), max(offset, 0)), g.sub(g.dim(diagonal, -1), 1)), 0)
+    y = g.select(_row_to_column(g, rows, "==", columns, offset), g.gather(diagonal, steps, -1), matrices)
+    return g.permute(y, map(order.index, range(x.rank)))

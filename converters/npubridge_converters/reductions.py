@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from npubridge.ir import Builder, DType, Value, normalise_axis, shapes
 from npubridge.lowering import Op, converter
 from npubridge_converters.operands import promote, widened
-from npubridge_converters.scalars import scalar_or_vector
+from npubridge_converters.scalars import as_declared, scalar_or_vector
 
 # `in_dtype` only repeats the input's, and `out_dtype` has an effect on sums alone.
 _DTYPES = ("in_dtype", "out_dtype")
@@ -148,3 +148,28 @@ def cosine_similarity(op: Op, g: Builder) -> dict[str, Value]:
     x_norm, y_norm = (_norm(g, rows, 2, [1], keep=True) for rows in (x, y))
     similarity = g.div(g.reduce("sum", g.mul(x, y), [1], keep=True), g.mul(x_norm, y_norm))
     return {"Out": similarity, "XNorm": x_norm, "YNorm": y_norm}
+
+
+@converter("l1_norm", "squared_l2_norm", pir="l1_norm|squared_l2_norm(X)")
+def total_size(op: Op, g: Builder) -> Value:
+    x = op.input("X")
+    if op.type == "l1_norm":
+        return as_declared(op, g, g.reduce("sum", g.abs(x), range(x.rank)))
+    return g.reshape(g.reduce("sum", g.mul(x, x), range(x.rank)), [] if op.declared_shape("Out") == () else [1])
+
+
+@converter("clip_by_norm", pir="clip_by_norm(X)")
+def clip_by_norm(op: Op, g: Builder) -> Value:
+    x = op.input("X")
+    return _shrunk(g, x, _norm(g, x, 2, range(x.rank), keep=True), op.float("max_norm"))
+
+
+@converter("renorm", pir="renorm(X)")
+def renorm(op: Op, g: Builder) -> Value:
+    x = op.input("X")
+    others = {*range(x.rank)} - {normalise_axis(op.int("axis"), x.rank)}
+    return _shrunk(g, x, _norm(g, x, op.float("p"), sorted(others), keep=True), op.float("max_norm"))
+
+
+def _shrunk(g: Builder, x: Value, norm: Value, limit: float) -> Value:
+    return g.mul(x, g.select(g.compare(norm, ">", limit), g.div(limit, norm), 1))

@@ -207,3 +207,19 @@ def noise_like_a_batch(d):
 def uniform_with_a_diagonal(d):
     diagonal = {"diag_num": d.int(1, 4), "diag_step": d.int(0, 4), "diag_val": 3.0}
     return d.op("uniform_random", {}, {"Out": "float32"}, shape=[4, 4], min=0.0, max=1e-6, dtype=5, **diagonal)
+
+
+@case(keep=1)
+def add_position_encoding(d):
+    x, alpha, beta = d.input([d.int(1, 2), d.int(1, 5), 2 * d.int(1, 4)]), d.real(0.5, 2), d.real(0.5, 2)
+    if d.version == 3:
+        return paddle._C_ops.add_position_encoding(x, alpha, beta)
+    return d.op("add_position_encoding", {"X": x}, alpha=alpha, beta=beta)
+
+
+@case
+def diagonal_scatter(d):
+    shape, offset = d.shape(2, low=2), d.int(-1, 1)
+    axes = d.permutation(len(shape))[:2]
+    y = d.input(list(np.empty(shape).diagonal(offset, *axes).shape), dynamic=False)
+    return paddle.diagonal_scatter(d.input(shape, dynamic=False), y, offset, *axes)

@@ -87,3 +87,17 @@ def cos_sim(d):
     x, y = d.input([rows, columns], nonzero=True), d.operand([d.choice(1, rows), columns], nonzero=True)
     lengths = np.linalg.norm(x, axis=1, keepdims=True) * np.linalg.norm(y, axis=1, keepdims=True)
     return d.op("cos_sim", {"X": x, "Y": y}, (x * y).sum(1, keepdims=True) / lengths)
+
+
+@case(keep=1)
+def whole_tensor_norms(d):
+    x, limit = d.input(d.shape(1)), d.real(0.5, 8)
+    if d.version == 3:
+        return paddle._C_ops.l1_norm(x), paddle._C_ops.squared_l2_norm(x), paddle._C_ops.clip_by_norm(x, limit)
+    return d.op("l1_norm", {"X": x}), d.op("squared_l2_norm", {"X": x}), d.op("clip_by_norm", {"X": x}, max_norm=limit)
+
+
+@case(keep=1)
+def renorm(d):
+    shape = d.shape(1)
+    return paddle.renorm(d.input(shape), d.choice(1.0, 2.0, 3.0), d.axis(len(shape)), d.real(0.5, 8))
