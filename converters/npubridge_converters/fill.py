@@ -79,7 +79,9 @@ def empty_like(op: Op, g: Builder) -> Value:
 def listed_values(op: Op, g: Builder, dtype: DType) -> Value:
     """The constant that an op's `shape` and list of values describe."""
     lists = [op.attr(name, []) for name in VALUE_LISTS]
-    flat = g.cast(g.const(next((values for values in lists if len(values)), []), _widest(dtype)), dtype)
+    # Paddle-Lite writes a list of float64, which its format lacks, as the number 0.
+    filled = (values for values in lists if not isinstance(values, int) and len(values))
+    flat = g.cast(g.const(next(filled, []), _widest(dtype)), dtype)
     try:
         return g.const(flat.array.reshape(op.ints("shape", [])))
     except ValueError:

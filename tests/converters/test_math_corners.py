@@ -73,3 +73,12 @@ def test_composed_functions_have_the_precision_of_float64(name):
     graph = build_graph(lambda g: [g.unary(name, g.input(x.shape, DType.FLOAT64)), g.unary(name, g.const(x))])
     composed, folded = run(graph, {"x0": x}, optimised=True).values()
     np.testing.assert_allclose(composed, folded, rtol=1e-13)
+
+
+def test_an_inverse_keeps_the_dimensions_of_its_one(tmp_path):
+    ops = [
+        op("fill_constant", {}, {"Out": "one"}, shape=[1, 1], value=1.0, dtype=5),
+        op("elementwise_div", {"X": "one", "Y": "x"}, {"Out": "inverse"}),
+        op("elementwise_mul", {"X": "inverse", "Y": "y"}, {"Out": "out"}),
+    ]
+    assert convert_and_run(tmp_path, save_model, ops, x=np.float32([2, 4]), y=np.float32([6, 8])).tolist() == [[3, 2]]

@@ -50,6 +50,13 @@ def test_refusals_name_their_cause(tmp_path, op_type, attrs, message):
         convert_and_run(save_model(tmp_path, ops, {"x": np.zeros([1, 1, 4, 4], "f")}, ["out"]))
 
 
+def test_values_beside_a_list_that_paddle_lite_could_not_write(tmp_path):
+    values = op("assign_value", {}, {"Out": "c"}, dtype=3, shape=[2], fp64_values=0, int64_values=[2, 3])
+    add = op("elementwise_add", {"X": "x", "Y": "c"}, {"Out": "y"})
+    save_nb(tmp_path, [values, add], {"x": ("int64", [2])}, ["y"])
+    assert convert_and_run(tmp_path, x=np.int64([10, 20])).tolist() == [12, 23]
+
+
 @pytest.mark.parametrize("save", [save_model, save_nb])
 def test_the_padding_of_a_weight_is_dropped(tmp_path, save):
     x, weight = np.float32([[1, 2]]), np.arange(6, dtype=np.float32).reshape(2, 3)

@@ -11,6 +11,8 @@ _RESHAPES = (Reshape, Squeeze, Unsqueeze)
 
 def merge_reshapes(g: Rewriter, node: Node) -> Value | None:
     x = node.inputs[0]
+    if _checks_a_size(node) or (x.producer and _checks_a_size(x.producer)):
+        return None
     if isinstance(node.op, Permute):
         moved = [axis for axis in node.op.order if x.shape[axis] != 1]
         if moved != sorted(moved):
@@ -23,6 +25,11 @@ def merge_reshapes(g: Rewriter, node: Node) -> Value | None:
         return x
     sizes = [dim if isinstance(dim, int) else -1 for dim in node.output.shape]
     return g.reshape(x, sizes) if sizes.count(-1) <= 1 and 0 not in sizes else None
+
+
+def _checks_a_size(node: Node) -> bool:
+    """Squeezing a dynamic axis fails unless its size is 1. A reshape would go on, with the wrong shape."""
+    return isinstance(node.op, Squeeze) and any(node.inputs[0].shape[axis] != 1 for axis in node.op.axes)
 
 
 RULES: Rules = [(kind, merge_reshapes) for kind in (*_RESHAPES, Permute)]

@@ -58,7 +58,8 @@ class Tensors(Arithmetic):
         if x.is_static and 0 in x.shape:  # to `reshape`, a 0 would mean a copied size
             return self.full(shapes.static((*x.shape[:start], merged, *x.shape[stop:])), 0, x.dtype)
         size = merged if isinstance(merged, int) else self.reduce("prod", self.shape_of(x, start, stop), [0], keep=True)
-        return self.reshape(x, [*[0] * start, size, self.shape_of(x, stop)])
+        sizes = self.vector([self.shape_of(x, 0, start), size, self.shape_of(x, stop)])
+        return self.apply(Reshape(measured=not sizes.is_const), x, sizes)
 
     def squeeze(self, x: Value, axes: Iterable[int]) -> Value:
         return self.apply(Squeeze(tuple(sorted({normalise_axis(axis, x.rank) for axis in axes}))), x)

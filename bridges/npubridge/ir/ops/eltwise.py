@@ -97,12 +97,16 @@ class Eltwise(Operator, frozen=True):
             result = w.add("Where", first_wins, a, b, dtype=a.dtype)
         elif self.mode is EltwiseMode.POW and a.dtype.is_integer and not w.has_kernel(op_type, a.dtype):
             result = w.cast(w.add(op_type, w.cast(a, DType.FLOAT64), w.cast(b, DType.FLOAT64)), a.dtype)  # as C does
-        elif self.mode is EltwiseMode.DIV and a.dtype.numpy.kind == "i" and a.scalar() == 1:
-            # ONNX Runtime turns (1 / b) * c into c / b, even for integers.
+        elif self.mode is EltwiseMode.DIV and _is_misread_inverse(a, b):
             result = w.add("Neg", w.add(op_type, w.const(-a.array, a.dtype), b))
         else:
             result = w.add(op_type, a, b)
         return activate(w, result, self.activation)
+
+
+def _is_misread_inverse(a: Value, b: Value) -> bool:
+    """ONNX Runtime turns (1 / b) * c into c / b, even for integers, and where the 1 adds dimensions."""
+    return a.scalar() == 1 and (a.dtype.numpy.kind == "i" or (a.dtype.is_float and a.rank > b.rank))
 
 
 def _floored_remainder(w: OnnxWriter, a: Value, b: Value) -> Operand:

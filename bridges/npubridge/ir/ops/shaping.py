@@ -46,6 +46,7 @@ class Reshape(Operator, frozen=True):
     """In the `shape` operand, -1 is whatever is left and 0 copies the size on that axis."""
 
     rearranges: ClassVar[int] = 1
+    measured: bool = False  # the operand holds only the sizes of tensors, so a 0 at run time is an empty axis
 
     def infer(self, x: Value, shape: Value) -> Descriptor:
         wanted = list(shape.elements().flat)
@@ -65,11 +66,15 @@ class Reshape(Operator, frozen=True):
                 return g.reshape(earlier[1][0], shapes.static(result.shape))
             if not shape.is_const or shape.tolist() != list(result.shape):
                 return g.reshape(x, shapes.static(result.shape))
-        if not shape.is_const and (spelled := _spell(x.shape, result.shape)) is not None:
+        spelled = _spell(x.shape, result.shape)
+        if spelled is not None and (not shape.is_const or (-1 in shape.tolist() and -1 not in spelled)):
             return g.reshape(x, spelled)
         return None
 
     def to_onnx(self, w: OnnxWriter, x: Value, shape: Value) -> Operand:
+        measured = self.measured or not {None, -1, 0} & {*shape.elements().flat}
+        if measured and not shape.is_const and w.opset >= 14:
+            return w.add("Reshape", x, shape, allowzero=1)
         return w.add("Reshape", x, shape)
 
 

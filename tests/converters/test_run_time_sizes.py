@@ -1,0 +1,44 @@
+"""Dynamic sizes that turn out to be 0 or 1."""
+
+import numpy as np
+import onnxruntime
+import pytest
+from onnxruntime.capi.onnxruntime_pybind11_state import Fail
+
+import npubridge
+from support.legacy_model import op, save_model
+
+
+def runner(folder, ops, shape):
+    npubridge.convert(save_model(folder, ops, {"x": ("float32", shape)}, ["y"]), folder / "model.onnx")
+    session = onnxruntime.InferenceSession(folder / "model.onnx")
+    return lambda *sizes: session.run(None, {"x": np.ones(sizes, np.float32)})[0].shape
+
+
+def test_a_size_that_is_left_over_beside_an_empty_axis(tmp_path):
+    run = runner(tmp_path, [op("reshape2", {"X": "x"}, {"Out": "y"}, shape=[0, -1])], [-1, 2, 3])
+    assert [run(4, 2, 3), run(0, 2, 3)] == [(4, 6), (0, 6)]
+
+
+def test_an_empty_axis_that_flattening_moves(tmp_path):
+    flatten = op("flatten_contiguous_range", {"X": "x"}, {"Out": "y"}, start_axis=0, stop_axis=1)
+    run = runner(tmp_path, [flatten], [2, -1, -1])
+    assert [run(2, 4, 3), run(2, 4, 0), run(2, 0, 3)] == [(8, 3), (8, 0), (0, 3)]
+
+
+def test_an_empty_axis_in_a_shape_that_was_measured(tmp_path):
+    ops = [
+        op("transpose2", {"X": "x"}, {"Out": "swapped"}, axis=[1, 0]),
+        op("shape", {"Input": "swapped"}, {"Out": "sizes"}),
+        op("reshape2", {"X": "x", "Shape": "sizes"}, {"Out": "y"}),
+    ]
+    run = runner(tmp_path, ops, [-1, -1])
+    assert [run(2, 3), run(0, 3)] == [(3, 2), (3, 0)]
+
+
+def test_a_dynamic_axis_that_squeeze_names_must_have_size_one(tmp_path):
+    ops = [op("squeeze2", {"X": "x"}, {"Out": "row"}, axes=[0]), op("unsqueeze2", {"X": "row"}, {"Out": "y"}, axes=[1])]
+    run = runner(tmp_path, ops, [-1, -1])
+    assert run(1, 3) == (3, 1)
+    with pytest.raises(Fail, match="must be 1"):
+        run(2, 3)
