@@ -21,12 +21,11 @@ What cannot be computed exactly is refused, with the op's name:
 | --- | --- | --- |
 | ONNX Runtime has no kernel for the dtype | Convolution, average pooling and `erf` in float64 | Export in float32 |
 | The opset is too low | Scattering that adds or multiplies (opset 16) | The error names the lowest `--opset` |
-| A rank or an axis depends on a run-time size | `squeeze` without axes, of a dynamic shape | `--shape` |
+| A rank or an axis depends on a run-time size | `squeeze` of a dynamic dimension, unless the ops after it settle the rank | `--shape` |
 | The op is in training mode | `dropout`, `rrelu` | Call `eval()` before exporting |
 
 Random ops follow Paddle's distributions, but not its stream of numbers. Sorting leaves the place of a NaN open.
 `relu`, and maxima and minima, treat a NaN as ONNX Runtime does, where Paddle's kernels may drop it.
-A dynamic axis that `squeeze` names must have size 1 at run time, unless the ops after it need the axis.
 Tensors may turn out empty, as when a detector finds nothing. A reshape may then fail below opset 14, or if
 the size that is 0 is an input's own and other sizes are dynamic too.
 """

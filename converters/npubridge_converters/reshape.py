@@ -70,11 +70,7 @@ def squeeze(op: Op, g: Builder) -> Value:
 
 
 def _settle(op: Op, g: Builder, x: Value, certain: list[int], open_axes: list[int]) -> list[int]:
-    """Which of the dynamic axes have size 1: the only reading that the following ops accept.
-
-    Where several fit, an axis that the op names goes, as in Paddle's own shape inference. Another size then fails at
-    run time.
-    """
+    """Which of the dynamic axes have size 1: the only reading that the following ops accept."""
     if len(open_axes) <= MAX_OPEN_AXES:
         *partial, whole = ([*axes] for count in range(len(open_axes) + 1) for axes in combinations(open_axes, count))
 
@@ -82,7 +78,7 @@ def _settle(op: Op, g: Builder, x: Value, certain: list[int], open_axes: list[in
             return op.fits_the_rest(as_declared(op, g, g.squeeze(x, certain + axes)))
 
         fitting = [axes for axes in partial if fits(axes)]
-        if not fitting or (op.ints("axes", []) and fits(whole)):
+        if not fitting:
             return whole
         if len(fitting) == 1 and not fits(whole):
             return fitting[0]

@@ -36,9 +36,17 @@ def test_an_empty_axis_in_a_shape_that_was_measured(tmp_path):
     assert [run(2, 3), run(0, 3)] == [(3, 2), (3, 0)]
 
 
-def test_a_dynamic_axis_that_squeeze_names_must_have_size_one(tmp_path):
-    ops = [op("squeeze2", {"X": "x"}, {"Out": "row"}, axes=[0]), op("unsqueeze2", {"X": "row"}, {"Out": "y"}, axes=[1])]
-    run = runner(tmp_path, ops, [-1, -1])
-    assert run(1, 3) == (3, 1)
+def test_squeezing_a_dynamic_axis_is_not_guessed(tmp_path):
+    with pytest.raises(npubridge.BridgeError, match="--shape"):
+        runner(tmp_path, [op("squeeze2", {"X": "x"}, {"Out": "y"}, axes=[0])], [-1, 3])
+
+
+def test_a_dynamic_axis_that_later_ops_need_squeezed_must_have_size_one(tmp_path):
+    ops = [
+        op("squeeze2", {"X": "x"}, {"Out": "plane"}, axes=[0]),
+        op("transpose2", {"X": "plane"}, {"Out": "y"}, axis=[1, 0]),
+    ]
+    run = runner(tmp_path, ops, [-1, 1, 3])
+    assert run(1, 1, 3) == (3, 1)
     with pytest.raises(Fail, match="must be 1"):
-        run(2, 3)
+        run(2, 1, 3)

@@ -72,10 +72,8 @@ def fluid_reshapes(d):
 @case
 def squeeze(d):
     shape = d.shape(high=2)
-    axes = d.axes(len(shape)) if shape and d.chance(0.7) else []
-    named = {axis % len(shape) for axis in axes}  # if dynamic, these are taken to have size 1
-    x = data(d, shape, dynamic=[axis for axis, size in enumerate(shape) if size == 1 or axis not in named])
-    return paddle.squeeze(x, d.maybe_tensor(axes, fed=False) if axes else None)
+    axes = d.maybe_tensor(d.axes(len(shape)), fed=False) if shape and d.chance(0.7) else None
+    return paddle.squeeze(data(d, shape), axes)
 
 
 @case
