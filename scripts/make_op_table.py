@@ -21,7 +21,7 @@ What cannot be computed exactly is refused, with the op's name:
 | --- | --- | --- |
 | ONNX Runtime has no kernel for the dtype | Convolution, average pooling and `erf` in float64 | Export in float32 |
 | The opset is too low | Scattering that adds or multiplies (opset 16) | The error names the lowest `--opset` |
-| A rank or an axis depends on a run-time size | `squeeze` of a dynamic dimension, unless the ops after it settle the rank | `--shape` |
+| A rank or an axis depends on a run-time size | `squeeze` of a dynamic dimension | `--shape` |
 | The op is in training mode | `dropout`, `rrelu` | Call `eval()` before exporting |
 
 Random ops follow Paddle's distributions, but not its stream of numbers. Sorting leaves the place of a NaN open.
