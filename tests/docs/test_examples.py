@@ -1,45 +1,90 @@
 """The manual's examples, run as a reader would: in order, in a folder that has the sample models."""
 
+import contextlib
+import io
 import re
 import shlex
 import shutil
 import subprocess
 import sys
+from pathlib import Path
 
 import numpy as np
 import onnxruntime
 import pytest
 
+from npubridge.ir.ops.eltwise import Unary, UnaryMode
+from npubridge.passes import rewrite
 from support.commands import MODELS, ROOT, succeeds
+from support.ir_graphs import assert_keeps_results, kinds
 from support.legacy_model import op, save_model
 
-
-def blocks(page, *languages):
-    found = re.findall(r"^```(\w+)\n(.*?)^```", (ROOT / page).read_text(encoding="utf-8"), re.MULTILINE | re.DOTALL)
-    return [(language, code) for language, code in found if language in languages]
+PAGES = sorted([*ROOT.glob("*.md"), *ROOT.glob("docs/*.md"), *ROOT.glob("models/*.md")])
+FENCED = re.compile(r"(?:Save this as\s`(\S+)`:\n\n)?^```(\w+)\n(.*?)^```", re.MULTILINE | re.DOTALL)
 
 
-@pytest.mark.parametrize(
-    "page", ["example", "commands", "python-api", "predictor", "converters", "verify", "detection"]
-)
-def test_a_pages_examples_run(page, tmp_path, monkeypatch, own_registry):
+def blocks(page):
+    """Each fenced block: the file that the reader is told to save it as, its language and its text."""
+    return FENCED.findall(page.read_text(encoding="utf-8"))
+
+
+def run_examples(page):
+    """What the page's examples print."""
+    names, printed = {}, io.StringIO()
+    for file, language, code in blocks(page):
+        if file:
+            Path(file).write_text(code, encoding="utf-8")
+        if language == "python":
+            with contextlib.redirect_stdout(printed):
+                exec(compile(code, page.name, "exec"), names)
+        elif language == "sh" and not code.startswith("python3 -m venv"):  # .ci/run runs the README's installations
+            for line in code.replace("\\\n", " ").splitlines():
+                program, *arguments = shlex.split(line, comments=True)
+                assert program == "npu-bridge"
+                printed.write(succeeds(*arguments))
+    return printed.getvalue()
+
+
+@pytest.fixture
+def clone(tmp_path, monkeypatch, own_registry):
     shutil.copytree(MODELS, tmp_path / "models")
     monkeypatch.chdir(tmp_path)
-    examples, names = blocks(f"docs/{page}.md", "sh", "python"), {}
-    assert examples
-    for language, code in examples:
-        if language == "python":
-            exec(compile(code, page, "exec"), names)
-            continue
-        for line in code.replace("\\\n", " ").splitlines():
-            program, *arguments = shlex.split(line, comments=True)
-            assert program == "npu-bridge"
-            succeeds(*arguments)
+
+
+def has_examples(page):
+    # Those of testing.md are parts of cases, which need Paddle.
+    return page.name != "testing.md" and any(language in ("sh", "python") for _, language, _ in blocks(page))
+
+
+@pytest.mark.parametrize("page", list(filter(has_examples, PAGES)), ids=lambda page: page.stem)
+def test_a_pages_examples_run(page, clone):
+    if page.name == "backends.md":
+        pytest.importorskip("onnxruntime_qnn")
+    run_examples(page)
+
+
+def test_the_worked_example_prints_what_its_page_shows(clone):
+    page = ROOT / "docs" / "example.md"
+    shown = "".join(text for _, language, text in blocks(page) if language == "text")
+    assert run_examples(page) == shown
+    assert shown.endswith("\n3141592653\n")
+
+
+def test_the_manuals_rule_drops_a_double_negation():
+    ((_, _, code),), names = blocks(ROOT / "docs" / "passes.md"), {}
+    exec(code, names)
+    negate = Unary(UnaryMode.NEG)
+
+    def build(g):
+        return g.sigmoid(g.apply(negate, g.apply(negate, g.input((2, 3)))))
+
+    assert kinds(assert_keeps_results(lambda graph: rewrite(graph, names["RULES"]), build)) == ["Activation"]
 
 
 @pytest.mark.parametrize("door", ["file", "entry point"])
 def test_the_manuals_converter_works_from_a_file_and_from_a_package(door, tmp_path):
-    (tmp_path / "my_ops.py").write_text(blocks("docs/converters.md", "python")[0][1])
+    file, _, code = blocks(ROOT / "docs" / "converters.md")[0]
+    (tmp_path / file).write_text(code)
     gated = op("gated_relu", {"X": "x", "Gate": "x"}, {"Out": "y"}, gain=3.0, threads=4)
     model = save_model(tmp_path / "model", [gated], {"x": ("float32", [2])}, ["y"])
     command = [sys.executable, "-m", "npubridge", "convert", model, "-o", "m.onnx"]
@@ -54,8 +99,18 @@ def test_the_manuals_converter_works_from_a_file_and_from_a_package(door, tmp_pa
     np.testing.assert_allclose(y, [0, 6 / (1 + np.exp(-2))], rtol=1e-6)
 
 
+def anchors(page):
+    headings = re.findall(r"^#+ (.*)", FENCED.sub("", page.read_text("utf-8")), re.MULTILINE)
+    return {re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings}
+
+
+def leads_somewhere(page, link):
+    path, _, anchor = link.partition("#")
+    target = page.parent / path if path else page
+    return target.exists() and (not anchor or anchor in anchors(target))
+
+
 def test_every_link_between_pages_leads_somewhere():
-    pages = [*ROOT.glob("*.md"), *ROOT.glob("docs/*.md"), *ROOT.glob("models/*.md")]
-    links = [(page, link) for page in pages for link in re.findall(r"\]\((?!http)([^)#]+)", page.read_text("utf-8"))]
+    links = [(page, link) for page in PAGES for link in re.findall(r"\]\((?!http)([^)]+)", page.read_text("utf-8"))]
     assert links
-    assert [(page.name, link) for page, link in links if not (page.parent / link).exists()] == []
+    assert [(page.name, link) for page, link in links if not leads_somewhere(page, link)] == []

@@ -1,4 +1,7 @@
-"""Compare each stage, from Paddle to the backend, and name the first op at which results part."""
+"""Compare each stage, from Paddle to the backend, and name the first op at which results part.
+
+Example: npu-bridge verify MODEL --target qnn --inputs in.npz --expected out.npz
+"""
 
 from __future__ import annotations
 
@@ -16,12 +19,12 @@ def add_arguments(parser: ArgumentParser) -> None:
     parser.add_argument("model", metavar="MODEL", help=options.MODEL_HELP)
     add = parser.add_argument_group("the comparison").add_argument
     add("--inputs", metavar="IN.npz", help="arrays by input name, or one .npy (default: made up)")
-    add("--seed", type=int, default=0, metavar="N", help="of the made-up inputs")
+    add("--seed", type=int, default=0, metavar="N", help="seeds the made-up inputs (default: 0)")
     add("--expected", metavar="OUT.npz", help="Paddle's outputs for those inputs, by name or position")
     add("--paddle-python", metavar="PYTHON", help="an interpreter that has Paddle (default: this one, if it has)")
     add("--tolerance", type=float, metavar="ERROR", help="the relative error allowed at outputs")
     add("--layer-tolerance", type=float, metavar="ERROR", help="the relative error allowed in one layer")
-    parser.add_argument("--opset", type=int, help="as for `convert`, or with --target as for `compile`")
+    parser.add_argument("--opset", type=int, metavar="N", help="as for `convert`, or with --target as for `compile`")
     report_option.add(parser)
     options.add_backend_options(parser)
     options.add_compile_options(parser, needs_target=False)
