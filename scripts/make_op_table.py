@@ -26,8 +26,10 @@ What cannot be computed exactly is refused, with the op's name:
 
 Random ops follow Paddle's distributions, but not its stream of numbers. Sorting leaves the place of a NaN open.
 `relu`, and maxima and minima, treat a NaN as ONNX Runtime does, where Paddle's kernels may drop it.
+`gather` with no indices empties the axis that it names, as Paddle declares; Paddle 3.3.1's kernel empties the first.
 Tensors may turn out empty, as when a detector finds nothing. A reshape may then fail below opset 14, or if
-the size that is 0 is an input's own and other sizes are dynamic too.
+the size that is 0 is an input's own and other sizes are dynamic too. So does a window, of a convolution say, that
+leaves no output or does not fit into a dynamic input.
 """
 
 

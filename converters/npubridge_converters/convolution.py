@@ -2,15 +2,12 @@
 
 from collections.abc import Sequence
 
-from msgspec.structs import replace
-
 from npubridge.errors import ShapeError
 from npubridge.ir import ActivationMode, Builder, Value, shapes
 from npubridge.ir.ops.convolution import Deconvolution
-from npubridge.ir.ops.window import Window
 from npubridge.lowering import Op, converter
 from npubridge_converters.activations import activate, parametric_relu
-from npubridge_converters.windows import channels_first, pad_spatial, padding_of, per_axis, read_window
+from npubridge_converters.windows import channels_first, pad_spatial, padding_of, per_axis, read_window, with_room
 
 # What a convolution calls the attributes of the activation that is folded into it.
 _SPELLINGS: dict[str, dict[str, str]] = {
@@ -46,7 +43,7 @@ def convolution(op: Op, g: Builder) -> Value:
     window, same = read_window(op, x, kernel)
     if same:
         x = pad_spatial(g, x, *padding_of(g, x, kernel, window, same))
-    y = g.convolution(x, weight, convolution_bias(op, g), _with_room(window, x, kernel), _groups(op))
+    y = g.convolution(x, weight, convolution_bias(op, g), with_room(window, x, kernel), _groups(op))
     return g.from_nchw(after_convolution(op, g, y), op.layout)
 
 
@@ -88,15 +85,6 @@ def _operands(op: Op, g: Builder) -> tuple[Value, Value, Sequence[int]]:
     if weight.rank != x.rank:
         raise ShapeError(f"the filter {weight.descriptor} must have {x.rank} dimensions")
     return x, weight, shapes.static(weight.shape[2:])
-
-
-def _with_room(window: Window, x: Value, kernel: Sequence[int]) -> Window:
-    """Paddle divides towards zero, so a kernel that overhangs its input by less than a stride still has one place."""
-    after = list(window.after)
-    for axis, (size, reach) in enumerate(zip(x.shape[2:], window.reach(kernel), strict=True)):
-        if isinstance(size, int) and 0 < reach - size - window.before[axis] - after[axis] < window.strides[axis]:
-            after[axis] = reach - size - window.before[axis]
-    return replace(window, after=tuple(after))
 
 
 def _groups(op: Op) -> int:

@@ -12,7 +12,7 @@ from npubridge.ir.ops.indexed import ScatterElements
 from npubridge.ir.ops.window import Window
 from npubridge.lowering import Op, converter
 from npubridge_converters.size_lists import counting, entry, size_times
-from npubridge_converters.windows import channels_first, pad_spatial, per_axis
+from npubridge_converters.windows import channels_first, pad_spatial, per_axis, with_room
 
 
 def _window(op: Op) -> tuple[tuple[int, ...], Window]:
@@ -24,9 +24,13 @@ def _window(op: Op) -> tuple[tuple[int, ...], Window]:
 @converter("unfold", pir="unfold(X)", outputs="Y")
 def unfold(op: Op, g: Builder) -> Value:
     x, (kernel, window) = channels_first(op, g, "X", 2), _window(op)
+    window = with_room(window, x, kernel)
     window.slide(x.shape[2:], kernel)  # refuses a kernel that does not fit
-    x = pad_spatial(g, x, g.vector(window.before), g.vector(window.after))
-    counts = g.add(g.div(g.sub(g.shape_of(x, 2), g.vector(window.reach(kernel))), g.vector(window.strides)), 1)
+    # The same room for a dynamic size, which may turn out to need it.
+    room = g.vector([(stride - 1) * isinstance(x.shape[axis], str) for axis, stride in enumerate(window.strides, 2)])
+    x = pad_spatial(g, x, g.vector(window.before), g.add(g.vector(window.after), room))
+    spare = g.sub(g.shape_of(x, 2), g.add(g.vector(window.reach(kernel)), room))
+    counts = g.add(g.div(spare, g.vector(window.strides)), 1)
 
     def flat_indices(rows: Value | int, columns: Value | int, steps: tuple[int, ...]) -> Value:
         row_starts = g.mul(counting(g, rows), size_times(g, x, [3], steps[0]))

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from functools import reduce
+from functools import partial, reduce
 from typing import NamedTuple
 
 import numpy as np
@@ -87,10 +87,7 @@ class Axis(NamedTuple):
 
 def resample(g: Builder, x: Value, mode: ResizeMode, axes: Sequence[Axis]) -> Value:
     """Interpolate one axis after the other, as a weighted sum of gathered neighbours."""
-    # Paddle copies an input that keeps all its sizes, whatever the scales.
-    kept = g.const([True])
-    for axis in axes:
-        kept = g.logical("and", kept, g.compare(axis.size, "==", axis.new_size))
+    kept = _is_copied(g, axes)
     y = x if mode is ResizeMode.NEAREST or x.dtype.is_float else g.cast(x, DType.FLOAT32)
     for index, axis in reversed(list(enumerate(axes, 2))):
         last = g.sub(axis.size, 1)
@@ -107,6 +104,11 @@ def resample(g: Builder, x: Value, mode: ResizeMode, axes: Sequence[Axis]) -> Va
             terms.append(g.mul(_gather(g, y, neighbours, index), g.along(weight, index, y.rank)))
         y = reduce(g.add, terms)
     return g.cast(y, x.dtype)
+
+
+def _is_copied(g: Builder, axes: Sequence[Axis]) -> Value:
+    """Paddle copies an input that keeps all its sizes, whatever the scales."""
+    return reduce(partial(g.logical, "and"), (g.compare(axis.size, "==", axis.new_size) for axis in axes))
 
 
 def _gather(g: Builder, x: Value, indices: Value, axis: int) -> Value:
@@ -131,8 +133,9 @@ def _weights(g: Builder, mode: ResizeMode, fraction: Value) -> dict[int, Value]:
 
 def smooth(g: Builder, x: Value, mode: ResizeMode, axes: Sequence[Axis]) -> Value:
     """Interpolate with a filter that widens as the image shrinks, as Pillow does: a matrix product for each axis."""
+    kept = _is_copied(g, axes)
     for index, axis in reversed(list(enumerate(axes, 2))):
-        step = g.cast(axis.step(g), x.dtype)
+        step = g.cast(g.select(kept, 1, axis.step(g)), x.dtype)
         sources, targets = (g.add(counting(g, size, x.dtype), 0.5) for size in (axis.size, axis.new_size))
         distance = g.div(g.abs(g.sub(g.unsqueeze(sources, [1]), g.mul(targets, step))), g.maximum(step, 1))
         if mode is ResizeMode.LINEAR:

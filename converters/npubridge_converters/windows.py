@@ -2,6 +2,8 @@
 
 from collections.abc import Sequence
 
+from msgspec.structs import replace
+
 from npubridge.errors import ShapeError
 from npubridge.ir import Builder, Value
 from npubridge.ir.operator import require_rank
@@ -56,3 +58,12 @@ def padding_of(g: Builder, x: Value, kernel: Sequence[int], window: Window, same
 
 def pad_spatial(g: Builder, x: Value, before: Value, after: Value, fill: float = 0) -> Value:
     return g.pad(x, [0, 0, before], [0, 0, after], fill=fill)
+
+
+def with_room(window: Window, x: Value, kernel: Sequence[int]) -> Window:
+    """Paddle divides towards zero, so a kernel that overhangs its input by less than a stride still has one place."""
+    after = list(window.after)
+    for axis, (size, reach) in enumerate(zip(x.shape[2:], window.reach(kernel), strict=True)):
+        if isinstance(size, int) and 0 < reach - size - window.before[axis] - after[axis] < window.strides[axis]:
+            after[axis] = reach - size - window.before[axis]
+    return replace(window, after=tuple(after))

@@ -18,7 +18,8 @@ def function_of_a_tensor(d):
         "normalize": lambda: F.normalize(x, d.choice(1, 2, 3), axis),
         "matrix_norm": lambda: paddle.linalg.norm(x, d.choice(1, float("inf")), pair, keep),
         "diff": lambda: paddle.diff(x, 1, axis),
-        "trapezoid": lambda: paddle.trapezoid(x, axis=axis),
+        # Paddle exports a dynamic axis here as if its size were -1.
+        "trapezoid": lambda: d.assume(x.shape[axis] > 0) or paddle.trapezoid(x, axis=axis),
         "rot90": lambda: paddle.rot90(x, d.int(-3, 3), pair),
         "moveaxis": lambda: paddle.moveaxis(x, *pair),
         "frac": lambda: paddle.frac(x),

@@ -69,3 +69,9 @@ def antialiased(d):
     x = image(d, 2, d.ints(2, 2, 12), layout, d.dtype("float64"))
     target = {"size": d.maybe_tensor(d.ints(2, 1, 9))} if d.flag() else {"scale_factor": d.choice(*SCALES[1:])}
     return F.interpolate(x, mode=mode, align_corners=d.flag(), data_format=layout, antialias=True, **target)
+
+
+@case(version=3)
+def antialiased_by_a_scale_that_changes_no_size(d):
+    mode = d.choice("bilinear", "bicubic")
+    return F.interpolate(image(d, 2, d.ints(2, 2, 6)), scale_factor=1.05, mode=mode, antialias=True)

@@ -31,3 +31,8 @@ def unpool(d):
     sizes = d.ints(rank, 3, 6)
     y, mask = getattr(F, f"max_pool{rank}d")(d.input([2, 2, *sizes], dynamic=[0]), kernel, stride, return_mask=True)
     return getattr(F, f"max_unpool{rank}d")(y, mask, kernel, stride, output_size=sizes)
+
+
+@case
+def unfold_with_an_overhanging_kernel(d):
+    return F.unfold(image(d, 2, d.ints(2, 2, 5)), kernel_sizes=3, strides=d.ints(2, 2, 3))
