@@ -64,6 +64,11 @@ def test_inspect_lists_every_op_and_the_split_as_json():
     assert all(op["name"] in listing and op["outputs"][0] in listing for op in facts["ops"])
 
 
+def test_inspect_takes_the_opset_of_a_target():
+    assert "opsets up to 19" in npu_bridge("inspect", DETECTOR, "--target", "rk3588", "--opset", "21").err
+    assert "needs --target" in npu_bridge("inspect", DETECTOR, "--opset", "13").err
+
+
 def test_inspect_prints_the_ir_with_fused_activations():
     assert "activation=(mode=" in succeeds("inspect", MODELS / "digits", "--ir")
 

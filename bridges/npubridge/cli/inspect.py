@@ -10,7 +10,7 @@ from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
 from npubridge.cli import options, report_option, text
-from npubridge.errors import UnsupportedError
+from npubridge.errors import UnsupportedError, UsageError
 
 if TYPE_CHECKING:
     from npubridge.pipeline import Inspection
@@ -21,6 +21,7 @@ def add_arguments(parser: ArgumentParser) -> None:
     form = parser.add_mutually_exclusive_group()
     form.add_argument("--json", action="store_true", help="print the same as JSON")
     form.add_argument("--ir", action="store_true", help="print the NPU IR instead")
+    parser.add_argument("--opset", type=int, metavar="N", help="as for `compile`")
     report_option.add(parser)
     options.add_compile_options(parser, needs_target=False)
 
@@ -30,7 +31,10 @@ def execute(args: Namespace) -> int:
 
     model = options.load_model(args)
     report_option.check(args, model)
-    found = inspect(model, args.target, **options.compile_arguments(args, model))
+    if args.opset is not None and args.target is None:
+        raise UsageError("--opset needs --target")
+    opset = {"opset": args.opset} if args.target else {}
+    found = inspect(model, args.target, **opset, **options.compile_arguments(args, model))
     if args.json:
         print(_json(found))
     else:

@@ -56,8 +56,8 @@ class Compiled(Struct):
     @collector_paused()
     def save(self, folder: StrPath, *, precompile: bool = False, backend_config: BackendConfig = ()) -> None:
         """Write the bundle, whole or not at all. `precompile` adds QNN's ready binaries."""
-        if precompile and "qnn" not in self.target.min_backend_versions:
-            raise UsageError(f"--precompile is for the qnn target, not {self.target.name}")
+        if precompile:
+            check_precompilable(self.target)
         graph = self.partitioning.graph
         with bundle.replacing_bundle(folder, self.model.files) as staging:
             manifest = Manifest(
@@ -126,6 +126,11 @@ def compile(
     )
     graph, report = request.for_device(graph, profile, split, highest_opset)
     return Compiled(model, profile, split(graph), max(opset, report.opset), report)
+
+
+def check_precompilable(target: Profile) -> None:
+    if "qnn" not in target.min_backend_versions:
+        raise UsageError(f"--precompile is for the qnn target, not {target.name}")
 
 
 def _static_shapes(inputs: list[Value]) -> Shapes:

@@ -15,6 +15,7 @@ from npubridge.bundle.manifest import StrPath
 from npubridge.errors import UsageError
 from npubridge.frontend import Model
 from npubridge.lowering.registry import BUILTIN, ENTRY_POINT_GROUP, registry
+from npubridge.pipeline.compilation import check_precompilable
 from npubridge.pipeline.graphs import as_model
 from npubridge.pipeline.op_configs import MIXED_PRECISION_VARIABLE, PARTITION_VARIABLE, read_op_config
 from npubridge.pipeline.precision import PrecisionRequest
@@ -48,6 +49,8 @@ class Builder:
         PrecisionRequest.of(options.get("precision"), calibration, options.get("mixed_precision_config"), self._target)
         if self._target:
             read_op_config(options.get("partition_config"), PARTITION_VARIABLE)
+            if self._precompile:
+                check_precompilable(self._target)
         self._model = detached(as_model(model))
         self._data_digest: str | None = None
         graph_options = {name: value for name, value in options.items() if name in _GRAPH_OPTIONS}
