@@ -2,7 +2,7 @@
 
 from functools import reduce
 
-from npubridge.errors import ShapeError
+from npubridge.errors import ShapeError, UnsupportedError
 from npubridge.ir import ActivationMode, Builder, Value
 from npubridge.lowering import Op, converter
 from npubridge_converters.activations import parametric_relu
@@ -37,8 +37,10 @@ def legacy_matmul(op: Op, g: Builder) -> Value:
     left = _transposed(g, g.unsqueeze(x, [0]) if x.rank == 1 else x, op.bool("transpose_X", False))
     right = _transposed(g, g.unsqueeze(y, [1]) if y.rank == 1 else y, op.bool("transpose_Y", False))
     product = g.mul(g.matmul(left, right), op.scalar("alpha", x.dtype, 1.0))
-    added = [axis for axis, operand in ((-2, x), (-1, y)) if operand.rank == 1 and product.shape[axis] == 1]
-    return scalar_or_vector(op, g, g.squeeze(product, added))
+    added = [axis for axis, operand in ((-2, x), (-1, y)) if operand.rank == 1]
+    if any(isinstance(product.shape[axis], str) for axis in added):
+        raise UnsupportedError("the rank of its result depends on whether a transposed vector has size 1: pass --shape")
+    return scalar_or_vector(op, g, g.squeeze(product, [axis for axis in added if product.shape[axis] == 1]))
 
 
 @converter("mul", pir="matmul_with_flatten(X, Y)", ignores=_ONEDNN_SCALES)

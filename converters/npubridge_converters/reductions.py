@@ -33,8 +33,8 @@ def _mean(g: Builder, x: Value, axes: Sequence[int], keep: bool) -> Value:
     sizes = [x.shape[normalise_axis(axis, x.rank)] for axis in axes]
     if 0 in sizes:
         return g.cast(g.add(g.reduce("sum", g.cast(x, DType.FLOAT32), axes, keep=keep), math.nan), x.dtype)
-    is_list_of_rows = x.rank <= 2 and not shapes.is_static(sizes)  # which, unlike an image, a filter may leave empty
-    if x.dtype in (DType.FLOAT32, DType.FLOAT64) and is_list_of_rows:
+    over_pixels = x.rank == 4 and {axis % 4 for axis in axes} == {2, 3}  # which no filter leaves empty
+    if x.dtype in (DType.FLOAT32, DType.FLOAT64) and not shapes.is_static(sizes) and not over_pixels:
         return g.div(g.reduce("sum", x, axes, keep=keep), _count(g, x, axes))
     return g.reduce("max" if x.dtype is DType.BOOL else "mean", x, axes, keep=keep)
 

@@ -50,3 +50,14 @@ def test_a_dynamic_axis_that_later_ops_need_squeezed_must_have_size_one(tmp_path
     assert run(1, 1, 3) == (3, 1)
     with pytest.raises(Fail, match="must be 1"):
         run(2, 1, 3)
+
+
+def test_the_mean_of_no_feature_maps_is_nan(tmp_path):
+    mean = op("reduce_mean", {"X": "x"}, {"Out": "y"}, dim=[0, 2])
+    predictor = npubridge.Predictor(save_model(tmp_path, [mean], {"x": ("float32", [-1, 2, 3])}, ["y"]))
+    assert np.isnan(predictor.run({"x": np.ones((0, 2, 3), np.float32)})["y"]).tolist() == [True, True]
+
+
+def test_the_rank_of_a_product_with_a_transposed_dynamic_vector_is_not_guessed(tmp_path):
+    with pytest.raises(npubridge.BridgeError, match="--shape"):
+        runner(tmp_path, [op("matmul", {"X": "x", "Y": "x"}, {"Out": "y"}, transpose_X=True, transpose_Y=True)], [-1])

@@ -14,6 +14,7 @@ def some_axes(d, rank):
 def reduction(name, *dtypes, empty=False, large=False):
     def build(d):
         shape, dtype = d.shape(0, 5, low=0 if empty and d.chance(0.2) else 1, high=3), d.choice(*dtypes)
+        d.assume(name != "mean" or all(shape) or "float" in dtype)  # else Paddle casts NaN, which C leaves undefined
         x = d.input(shape, dtype, special=LARGE.get(dtype, ()) if large and d.flag() else ())
         return getattr(paddle, name)(x, some_axes(d, len(shape)), keepdim=d.flag())
 
