@@ -14,7 +14,7 @@ def _window(d):
     }
 
 
-@case(refusals=["does not fit"])  # Paddle 2 then returns no patches, and Paddle 3 refuses too
+@case
 def unfold(d):
     return F.unfold(image(d, 2, d.ints(2, 4, 7), dtype=d.dtype("float64")), **_window(d))
 
