@@ -12,9 +12,6 @@ from npubridge.errors import UsageError
 def add_arguments(parser: ArgumentParser) -> None:
     parser.add_argument("model", metavar="MODEL", help=options.MODEL_HELP)
     parser.add_argument("-o", "--output", required=True, metavar="BUNDLE", help="the folder to write")
-    parser.add_argument(
-        "--opset", type=int, metavar="N", help="ONNX opset of the NPU subgraphs (default: the profile's)"
-    )
     parser.add_argument("--precompile", action="store_true", help="add binaries that load without compiling (qnn only)")
     report_option.add(parser)
     options.add_backend_config(parser)

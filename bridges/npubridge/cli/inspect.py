@@ -21,7 +21,6 @@ def add_arguments(parser: ArgumentParser) -> None:
     form = parser.add_mutually_exclusive_group()
     form.add_argument("--json", action="store_true", help="print the same as JSON")
     form.add_argument("--ir", action="store_true", help="print the NPU IR instead")
-    parser.add_argument("--opset", type=int, metavar="N", help="as for `compile`")
     report_option.add(parser)
     options.add_compile_options(parser, needs_target=False)
 

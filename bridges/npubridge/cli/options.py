@@ -51,6 +51,7 @@ def add_precision_options(parser: ArgumentParser) -> None:
 
 
 def add_compile_options(parser: ArgumentParser, *, needs_target: bool) -> None:
+    parser.add_argument("--opset", type=int, metavar="N", help="ONNX opset (default: the target profile's, else 17)")
     add_split_options(parser, required=needs_target)
     add_precision_options(parser)
     add_model_options(parser)

@@ -24,7 +24,6 @@ def add_arguments(parser: ArgumentParser) -> None:
     add("--paddle-python", metavar="PYTHON", help="an interpreter that has Paddle (default: this one, if it has)")
     add("--tolerance", type=float, metavar="ERROR", help="the relative error allowed at outputs")
     add("--layer-tolerance", type=float, metavar="ERROR", help="the relative error allowed in one layer")
-    parser.add_argument("--opset", type=int, metavar="N", help="as for `convert`, or with --target as for `compile`")
     report_option.add(parser)
     options.add_backend_options(parser)
     options.add_compile_options(parser, needs_target=False)

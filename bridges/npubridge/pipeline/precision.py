@@ -141,11 +141,12 @@ def _fp16(
     too_large = {x for x, statistics in seen.items() if float(HALF.max) / 2 < statistics.magnitude}
     dtypes: dict[Node, DType] = {}
     for node in able:
-        if constants_fit(node) and too_large.isdisjoint((*node.inputs, *node.outputs)):
+        fit = constants_fit(node)
+        if fit and too_large.isdisjoint((*node.inputs, *node.outputs)):
             dtypes[node] = DType.FLOAT16
         else:
             report.out_of_range.append(node.label)
-            if not constants_fit(node) and not samples:
+            if not fit and not samples:
                 too_large.update(node.outputs)  # so may be what is made of such a constant
     return *to_half(graph, dtypes), dtypes
 

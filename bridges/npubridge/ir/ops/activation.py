@@ -199,3 +199,8 @@ class Softmax(Operator, frozen=True):
         # Before opset 13, ONNX normalises over every axis from `axis` on.
         swap = [last if axis == self.axis else self.axis if axis == last else axis for axis in range(x.rank)]
         return w.add("Transpose", w.add(op_type, w.add("Transpose", x, perm=swap), axis=last), perm=swap)
+
+
+def fusion_barrier(w: OnnxWriter, x: Operand) -> Operand:
+    """An identity that every NPU has, and that ONNX Runtime neither removes nor fuses across."""
+    return w.add("LeakyRelu", x, alpha=1.0)

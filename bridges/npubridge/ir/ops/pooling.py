@@ -7,6 +7,7 @@ from enum import StrEnum, auto
 from npubridge.ir.descriptor import Descriptor
 from npubridge.ir.graph import Value
 from npubridge.ir.operator import OnnxWriter, Operand, Operator, require_rank
+from npubridge.ir.ops.activation import fusion_barrier
 from npubridge.ir.ops.pieces import Pad
 from npubridge.ir.ops.window import Window
 
@@ -38,8 +39,7 @@ class Pooling(Operator, frozen=True):
         attributes["ceil_mode"] = int(self.ceil_mode)
         y: Operand = x
         if x.producer and isinstance(x.producer.op, Pad) and w.has_kernel("LeakyRelu", x.dtype):
-            # An identity. Without it, ONNX Runtime before 1.32 fuses the two, and a maximum then misses the zeros.
-            y = w.add("LeakyRelu", x, alpha=1.0)
+            y = fusion_barrier(w, x)  # ONNX Runtime before 1.32 fuses the two, and a maximum then misses the zeros
         if self.mode is PoolingMode.MAX:
             return w.add("MaxPool", y, **attributes)
         return w.add("AveragePool", y, count_include_pad=int(self.counts_padding), **attributes)

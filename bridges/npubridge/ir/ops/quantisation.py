@@ -12,7 +12,7 @@ from npubridge.ir.descriptor import Descriptor, Quantisation
 from npubridge.ir.dtypes import Array, DType
 from npubridge.ir.graph import Deferred, Node, Value
 from npubridge.ir.operator import OnnxWriter, Operand, Operator
-from npubridge.ir.ops.activation import RELUS, Activation
+from npubridge.ir.ops.activation import RELUS, Activation, fusion_barrier
 from npubridge.ir.ops.convolution import Convolution, Deconvolution
 from npubridge.ir.ops.linear import FullyConnection
 
@@ -44,7 +44,7 @@ class Quantize(Operator, frozen=True):
         q = self.quantisation
         scales, zero_points = q.arrays(x.rank)
         low, high = self.limits or q.limits
-        y: Operand = w.add("LeakyRelu", x, alpha=1.0) if _ends_float_layer(x) else x  # an identity that every NPU has
+        y = fusion_barrier(w, x) if _ends_float_layer(x) else x
         if (low > q.limits[0] and not _is_rectified(x)) or high < q.limits[1]:
             lowest, highest = (w.const(limit, x.dtype) for limit in self.real_limits(x.rank))
             y = w.add("Clip", y, lowest, highest) if q.axis is None else w.add("Min", w.add("Max", y, lowest), highest)
